@@ -1,0 +1,1 @@
+"""A cloud node manager for batch work that needs disk."""

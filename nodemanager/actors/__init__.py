@@ -1,0 +1,1 @@
+"""The pykka shell around the core."""

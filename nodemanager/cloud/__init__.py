@@ -1,0 +1,1 @@
+"""The narrow interface to a cloud, and its implementations."""

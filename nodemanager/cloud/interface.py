@@ -1,0 +1,31 @@
+"""All that the daemon asks of a cloud while it runs."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from nodemanager.model.cloud import CloudVolume, Instance, LaunchOrder
+
+
+class Cloud(Protocol):
+    """Each method tries once, ends within a time-out and raises only CloudError. One thread uses one object."""
+
+    def launch(self, order: LaunchOrder) -> list[Instance]:
+        """Start between one and `order.count` instances. The same order again gives the same instances."""
+
+    def list_instances(self, cluster: str) -> list[Instance]:
+        """Every instance with this cluster's tag, in any state: all pages, or an error."""
+
+    def find_instance(self, instance_id: str) -> Instance | None:
+        """None only if the cloud says that there is no such instance."""
+
+    def terminate(self, instance_ids: Sequence[str]) -> None:
+        """One unknown id fails the whole call."""
+
+    def console_output(self, instance_id: str) -> str:
+        """What the serial console has shown, or nothing if that is not to be had yet."""
+
+    def list_volumes(self, cluster: str) -> list[CloudVolume]:
+        """Every volume with this cluster's tag."""
+
+    def delete_volume(self, volume_id: str) -> None:
+        """Fails while the volume is attached."""

@@ -1,0 +1,1 @@
+"""A stand-in for EC2 on loopback."""

@@ -1,0 +1,95 @@
+"""Everything that the core can be told."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nodemanager.fleet.commands import CloudCall
+from nodemanager.fleet.setup import Setup
+from nodemanager.model.cloud import CloudError, CloudVolume, Instance
+from nodemanager.model.reports import Report
+from nodemanager.model.requests import Job
+from nodemanager.planning.problem import Plan
+
+
+class Refusal(StrEnum):
+    UNAUTHENTICATED = "unauthenticated"
+    FORBIDDEN = "forbidden"
+    NOT_FOUND = "not found"
+    CONFLICT = "conflict"
+    NEVER_FITS = "never fits"
+    UNAVAILABLE = "unavailable"  # overloaded, or unable to store
+
+
+class RefusedError(Exception):
+    """The answer to a caller whose event changed nothing."""
+
+    def __init__(self, refusal: Refusal, message: str) -> None:
+        super().__init__(message)
+        self.refusal = refusal
+
+
+@dataclass(frozen=True, slots=True)
+class Submit:
+    """All or nothing. Answered with the set of ids that were new."""
+
+    jobs: tuple[Job, ...]
+    principal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Extend:
+    """Sets a new time limit, which like the first is counted from when the request became ready."""
+
+    request: str
+    time_limit: float
+    principal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    request: str
+    principal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reported:
+    """Answered with Instructions."""
+
+    token: str = field(repr=False)
+    report: Report
+
+
+Call = Submit | Extend | Release | Reported
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    """The daemon has started, or has been unable to watch for a while."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reconfigured:
+    setup: Setup
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    plan: Plan
+
+
+@dataclass(frozen=True, slots=True)
+class CallSucceeded:
+    call: CloudCall
+    instances: tuple[Instance, ...] = ()
+    volumes: tuple[CloudVolume, ...] = ()
+    console: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class CallFailed:
+    call: CloudCall
+    error: CloudError
+
+
+Fact = Resumed | Reconfigured | Planned | CallSucceeded | CallFailed
+Event = Call | Fact

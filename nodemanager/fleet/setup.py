@@ -1,0 +1,41 @@
+"""The config as the core uses it."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from nodemanager.model.cloud import Subnet
+from nodemanager.model.settings import Settings
+from nodemanager.model.sizes import Shape, Size
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings
+    sizes: tuple[Size, ...]
+    write_user_data: Callable[[Shape, str], bytes]  # from a shape and its report token; does no I/O
+    subnets: tuple[Subnet, ...] = ()  # none: the cloud chooses
+
+    @cached_property
+    def sizes_by_id(self) -> dict[str, Size]:
+        return {size.id: size for size in self.sizes}
+
+    @cached_property
+    def recipes(self) -> dict[str, str]:
+        return {size.id: _recipe(size, self.settings) for size in self.sizes}
+
+
+def _recipe(size: Size, settings: Settings) -> str:
+    """A digest of what makes a node what it is. Prices and counts are left out: no node retires over those."""
+    profile, scratch, cloud = size.profile, settings.scratch, settings.cloud
+    parts = [
+        [size.instance_type.name, size.cores, size.ram_bytes, size.gpus, size.preemptible],
+        [size.scratch_bytes, size.max_scratch_bytes, size.image.id if size.image else None, size.root_volume_gib],
+        [profile.volume_type, profile.iops, profile.throughput, profile.encrypted, profile.kms_key_id],
+        [scratch.mount_point, scratch.filesystem, scratch.bind, scratch.reserve_bytes],
+        [scratch.before_script, scratch.after_script, settings.api.node_url],
+        [sorted(cloud.security_groups), cloud.key_name, cloud.iam_profile, cloud.public_ip],
+    ]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]

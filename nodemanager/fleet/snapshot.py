@@ -1,0 +1,57 @@
+"""What readers see of the fleet: stored facts only, and never half of a change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from nodemanager.fleet.events import Call
+from nodemanager.fleet.setup import Setup
+from nodemanager.model.journal import Entry
+from nodemanager.model.nodes import Node, NodeLog
+from nodemanager.model.requests import Request
+from nodemanager.planning.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    started_at: float
+    listed_at: float | None  # when the last complete listing began
+    usage: Usage  # of every node that is not gone
+    nodes: Mapping[str, int]  # by state, every state present
+    requests: Mapping[str, int]
+    problems: tuple[str, ...]  # why the daemon can't be relied on now; none means ready
+    warnings: tuple[str, ...]  # what holds launches back, and what needs an operator
+
+
+@dataclass(frozen=True, slots=True)
+class NodeView:
+    node: Node  # its reason is the one to show
+    requests: tuple[str, ...]  # those that hold room on it
+    free_bytes: int | None  # as it last reported
+
+
+class Fleet(Protocol):
+    """The running fleet, as the API uses it. Safe from any thread; only `call` and the last two may block."""
+
+    def call(self, event: Call) -> object:
+        """Apply an event, wait until it is stored and visible, and return its answer or raise RefusedError."""
+
+    def setup(self) -> Setup: ...
+
+    def status(self) -> Status: ...
+
+    def request(self, request_id: str) -> Request | None:
+        """Its reason is the one to show."""
+
+    def request_ids(self) -> list[str]:
+        """In no order."""
+
+    def node(self, node_id: str) -> NodeView | None: ...
+
+    def node_ids(self) -> list[str]:
+        """In no order, and with those that are gone."""
+
+    def entries(self, after: int | None, limit: int) -> list[Entry]:
+        """Oldest first: those that follow the entry `after`, or with None the latest."""
+
+    def node_log(self, node_id: str) -> NodeLog | None: ...

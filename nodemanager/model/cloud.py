@@ -1,0 +1,94 @@
+"""What is said to a cloud and what it answers, in no one cloud's words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nodemanager.model.machines import Image
+from nodemanager.model.sizes import Shape
+
+CLUSTER_TAG = "nodemanager:cluster"
+OWNER_TAG = "nodemanager:owner"
+SIZE_TAG = "nodemanager:size"
+LAUNCH_TAG = "nodemanager:launch"
+ROLE_TAG = "nodemanager:role"
+NAME_TAG = "Name"
+
+
+@dataclass(frozen=True, slots=True)
+class Subnet:
+    id: str
+    zone: str
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchOrder:
+    """One launch call, whole. It is stored before it is sent, and a retry sends the very same."""
+
+    client_token: str = field(repr=False)
+    count: int  # the most; the cloud may give as few as one
+    shape: Shape
+    image: Image
+    tags: Mapping[str, str]  # for the instances and their volumes
+    user_data: bytes = field(repr=False)
+    subnet_id: str | None = None
+    security_groups: tuple[str, ...] = ()
+    key_name: str | None = None
+    iam_profile: str | None = None
+    public_ip: bool | None = None
+    root_volume_gib: int | None = None
+
+
+class InstanceState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    SHUTTING_DOWN = "shutting-down"
+    TERMINATED = "terminated"
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    id: str
+    state: InstanceState
+    instance_type: str
+    tags: Mapping[str, str]
+    image_id: str | None = None
+    zone: str | None = None
+    address: str | None = None  # private
+    public_address: str | None = None
+    preemptible: bool = False
+    reclaimed: bool = False  # the cloud took this spot instance back
+    state_reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CloudVolume:
+    id: str
+    size_gib: int
+    volume_type: str
+    tags: Mapping[str, str]
+    available: bool  # attached to nothing, and neither being made nor being deleted
+
+
+class Failure(StrEnum):
+    """Every kind but UNKNOWN is a definite refusal: that call changed nothing."""
+
+    UNKNOWN = "unknown"
+    THROTTLED = "throttled"
+    CAPACITY = "capacity"  # for one instance type in one zone, spot or on demand
+    SUBNET = "subnet"
+    QUOTA = "quota"
+    NOT_FOUND = "not found"
+    DENIED = "denied"
+    INVALID = "invalid"
+
+
+class CloudError(Exception):
+    """A failed cloud call. The message is fit for a log: it holds no credential, token or user data."""
+
+    def __init__(self, failure: Failure, code: str, message: str) -> None:
+        super().__init__(f"{code}: {message}")
+        self.failure = failure
+        self.code = code

@@ -1,0 +1,35 @@
+"""Names for a launch's block devices that stay clear of the image's own."""
+
+import re
+from string import ascii_lowercase
+
+from nodemanager.model.machines import Image, InstanceStorage
+
+_VOLUME_NAMES = tuple(f"/dev/sd{letter}" for letter in "fghijklmnopqrstuvwxyz")
+# Some old types have 24 disks. Two-letter names take the overflow, and leave every volume name free.
+_STORAGE_NAMES = (*(f"/dev/sd{letter}" for letter in "bcde"), *(f"/dev/xvdc{letter}" for letter in ascii_lowercase))
+
+
+def slot_of(device: str) -> str:
+    """`/dev/sdf`, `xvdf` and `/dev/sdf1` all take the slot `f`."""
+    return re.sub(r"^(/dev/)?(sd|xvd|hd)|[0-9]+$", "", device)
+
+
+def free_volume_devices(image: Image | None) -> list[str]:
+    return _unused(_VOLUME_NAMES, image)
+
+
+def storage_devices(storage: InstanceStorage, image: Image | None) -> tuple[str, ...]:
+    """The device of each `ephemeralN` in turn. One that the image maps already stays where it is."""
+    if storage.nvme:
+        return ()
+    mapped = {entry.virtual_name: entry.device for entry in image.devices} if image else {}
+    free = iter(_unused(_STORAGE_NAMES, image))
+    return tuple(mapped.get(f"ephemeral{number}") or next(free) for number in range(storage.count))
+
+
+def _unused(names: tuple[str, ...], image: Image | None) -> list[str]:
+    if image is None:
+        return list(names)
+    taken = {slot_of(image.root_device), *(slot_of(entry.device) for entry in image.devices)}
+    return [name for name in names if slot_of(name) not in taken]

@@ -1,0 +1,47 @@
+"""What the cloud says about its instance types and images."""
+
+from dataclasses import dataclass
+
+DEFAULT_ARCH = "x86_64"
+ARCHES = (DEFAULT_ARCH, "arm64")
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceStorage:
+    """The disks that come with an instance."""
+
+    count: int = 0
+    disk_bytes: int = 0
+    nvme: bool = True  # NVMe disks attach by themselves; older ones only if the launch maps them
+
+    @property
+    def total_bytes(self) -> int:
+        return self.count * self.disk_bytes
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceType:
+    name: str
+    vcpus: int
+    memory_bytes: int
+    arch: str = DEFAULT_ARCH
+    gpus: int = 0
+    storage: InstanceStorage = InstanceStorage()
+    max_attachments: int = 26  # volumes, the root included
+
+
+@dataclass(frozen=True, slots=True)
+class ImageDevice:
+    """One of an image's own mappings: a volume, or a piece of instance storage such as `ephemeral0`."""
+
+    device: str
+    size_gib: int | None = None
+    virtual_name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    id: str
+    arch: str = DEFAULT_ARCH
+    root_device: str = "/dev/sda1"
+    devices: tuple[ImageDevice, ...] = ()  # the root among them

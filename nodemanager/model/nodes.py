@@ -1,0 +1,62 @@
+"""A node, from the decision to launch it until the cloud confirms its end."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from nodemanager.model.roles import DEFAULT_ROLE
+from nodemanager.model.sizes import Shape
+
+
+class NodeState(StrEnum):
+    LAUNCHING = "launching"
+    BOOTING = "booting"
+    READY = "ready"
+    DRAINING = "draining"
+    TERMINATING = "terminating"
+    GONE = "gone"
+
+
+@dataclass(frozen=True, slots=True)
+class Leftover:
+    """An ended request's directory. Its bytes are promised to nobody else until the node has removed it."""
+
+    directory: str
+    scratch_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    id: str
+    shape: Shape
+    state: NodeState
+    reason: str
+    created_at: float
+    role: str = DEFAULT_ROLE
+    launch: str | None = None  # None: found in the cloud, and not launched from this state
+    recipe: str = ""  # a digest of all that it was made from; when that changes, it retires
+    image_id: str | None = None
+    mount_point: str = ""
+    checks_in: bool = True  # False: it reports once, on its console, and serves only its first requests
+    confirms_directories: bool = False
+    instance_id: str | None = None
+    address: str | None = None
+    public_address: str | None = None
+    zone: str | None = None
+    held: bool = False  # takes no work, and is not stopped
+    launched_at: float | None = None
+    boot_deadline: float | None = None
+    ready_at: float | None = None
+    failed_at: float | None = None
+    idle_since: float | None = None
+    ended_at: float | None = None
+    leftovers: tuple[Leftover, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class NodeLog:
+    """What the cloud could tell about a node that failed."""
+
+    node: str
+    saved_at: float
+    state_reason: str | None
+    console: str

@@ -1,0 +1,41 @@
+"""What a node says about itself, and what it is told in return."""
+
+import json
+from dataclasses import dataclass
+
+REPORT_PATH = "/v1/reports"
+CONSOLE_MARKER = "NODEMANAGER_REPORT "
+REQUESTS_FOLDER = "requests"  # beneath the mount point; holds one directory per request
+CHECK_IN_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    instance_id: str
+    ok: bool
+    scratch_bytes: int = 0  # free now
+    ram_bytes: int | None = None
+    message: str = ""
+    directories: frozenset[str] | None = None  # the request directories that exist; None: the node doesn't say
+
+
+@dataclass(frozen=True, slots=True)
+class Instructions:
+    """Names of request directories. Each matches `[A-Za-z0-9][A-Za-z0-9._-]*`."""
+
+    make: tuple[str, ...] = ()
+    remove: tuple[str, ...] = ()
+
+
+def report_on_console(console: str, instance_id: str) -> Report | None:
+    """The first whole report of this instance's in its console output. Other output may cut into a line."""
+    for piece in console.split(CONSOLE_MARKER)[1:]:
+        try:
+            fields, _ = json.JSONDecoder().raw_decode(piece)
+        except (ValueError, RecursionError):
+            continue
+        match fields:
+            case {"instance_id": str(sender), "ok": bool(ok), "scratch_bytes": int(free)} if sender == instance_id:
+                ram = fields.get("ram_bytes")
+                return Report(sender, ok, free, ram if isinstance(ram, int) else None, str(fields.get("message", "")))
+    return None

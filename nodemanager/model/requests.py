@@ -1,0 +1,64 @@
+"""A request asks for room on one node, and holds it until it ends."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from nodemanager.model.machines import DEFAULT_ARCH
+from nodemanager.model.roles import DEFAULT_ROLE
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """All that decides where a request may go. Requests with equal needs are handled as a group."""
+
+    cores: int
+    ram_bytes: int = 0
+    scratch_bytes: int = 0
+    gpus: int = 0
+    arch: str = DEFAULT_ARCH
+    size: str | None = None
+    preemptible: bool = False  # may use spot
+    exclusive: bool = False
+    role: str = DEFAULT_ROLE
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A request as its caller wrote it."""
+
+    id: str
+    needs: Needs
+    time_limit: float | None = None
+
+
+class RequestState(StrEnum):
+    WAITING = "waiting"
+    PLACED = "placed"
+    READY = "ready"
+    ENDED = "ended"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    job: Job
+    serial: int  # order of arrival
+    created_at: float
+    time_limit: float | None  # the one in force: the job's, the default, or an extension
+    state: RequestState = RequestState.WAITING
+    reason: str = ""
+    node: str | None = None
+    scratch_path: str | None = None
+    ready_at: float | None = None
+    ended_at: float | None = None
+
+    @property
+    def id(self) -> str:
+        return self.job.id
+
+    @property
+    def needs(self) -> Needs:
+        return self.job.needs
+
+    @property
+    def expires_at(self) -> float | None:
+        return None if self.ready_at is None or self.time_limit is None else self.ready_at + self.time_limit

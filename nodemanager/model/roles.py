@@ -1,0 +1,22 @@
+"""Role names, and the patterns that say which of them a caller may use."""
+
+DEFAULT_ROLE = "*"
+MAX_ROLE_LENGTH = 128
+
+
+def role_problem(role: str) -> str | None:
+    """Why this is not a role name, or None if it is one."""
+    if role == DEFAULT_ROLE:
+        return None
+    if len(role) > MAX_ROLE_LENGTH:
+        return f"a role name has at most {MAX_ROLE_LENGTH} characters"
+    if not role.isprintable() or " " in role or "%" in role:
+        return "a role name has no spaces, control characters or %"
+    if any(part in ("", ".", "..", "*") or part.startswith("-") for part in role.split("/")):
+        return "a role name is parts joined by single slashes; no part is empty, '.', '..' or '*', or starts with '-'"
+    return None
+
+
+def role_matches(pattern: str, role: str) -> bool:
+    """`eng` matches itself, `eng/%` its descendants and `%` every role."""
+    return role.startswith(pattern[:-1]) if pattern.endswith("%") else role == pattern

@@ -1,0 +1,83 @@
+"""The config file's sections, other than sizes and profiles, as checked values. Times are seconds."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PERMISSIONS = ("view", "request", "operate", "allocate", "import")
+
+
+@dataclass(frozen=True, slots=True)
+class Caps:
+    """Ceilings on the whole fleet. None is no ceiling; zero is zero."""
+
+    nodes: int = 10
+    cores: int | None = None
+    ram_bytes: int | None = None
+    scratch_bytes: int | None = None
+    price: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DaemonSettings:
+    state_dir: Path = Path("/var/lib/nodemanager")
+    caps: Caps = Caps()
+    poll_time: float = 10.0
+    idle_timeout: float = 60.0
+    boot_timeout: float = 600.0
+    silence_timeout: float = 30.0  # a node not heard from for this long takes no new work
+    keep_failed: float = 0.0  # how long a node that failed to boot is kept for a look
+    default_time_limit: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ApiSettings:
+    host: str = "127.0.0.1"
+    port: int = 8989
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    node_url: str | None = None  # no trailing slash; None: reports are read from the serial console
+    node_ca: str | None = None  # PEM text that nodes trust for node_url, where no public authority signed it
+
+
+@dataclass(frozen=True, slots=True)
+class CloudSettings:
+    provider: str = "ec2"
+    cluster: str = "nodemanager"
+    region: str = "us-east-1"
+    image_id: str | None = None
+    endpoint_url: str | None = None
+    subnet_ids: tuple[str, ...] = ()
+    security_groups: tuple[str, ...] = ()  # ids
+    key_name: str | None = None
+    iam_profile: str | None = None  # a name or an ARN
+    public_ip: bool | None = None  # None: as the subnet says
+    root_volume_gib: int | None = None
+    tags: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ScratchSettings:
+    mount_point: str = "/scratch"
+    filesystem: str = "xfs"
+    bind: tuple[str, ...] = ()
+    reserve_bytes: int = 0
+    # The scripts' text, not their paths. They may hold secrets.
+    before_script: str | None = field(default=None, repr=False)
+    after_script: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    name: str
+    token_digest: str = field(repr=False)
+    roles: tuple[str, ...] = ("%",)
+    allow: frozenset[str] = frozenset({"view", "request"})
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    daemon: DaemonSettings = DaemonSettings()
+    api: ApiSettings = ApiSettings()
+    cloud: CloudSettings = CloudSettings()
+    scratch: ScratchSettings = ScratchSettings()
+    principals: tuple[Principal, ...] = ()

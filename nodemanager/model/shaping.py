@@ -1,0 +1,83 @@
+"""Works out the volumes that make up what a size's instance storage lacks."""
+
+from itertools import count
+
+from nodemanager.model.allowance import free_bytes_from, raw_bytes_needed
+from nodemanager.model.devices import free_volume_devices, storage_devices
+from nodemanager.model.quantities import GIB, counted, format_bytes
+from nodemanager.model.sizes import Shape, Size
+from nodemanager.model.volumes import Profile, Volume
+
+
+class UnbuildableError(ValueError):
+    """The cloud would not launch this much scratch on this size."""
+
+
+def shape_of(size: Size, scratch_bytes: int = 0) -> Shape:
+    """The smallest node of this size with at least this much scratch."""
+    if scratch_bytes > size.most_scratch_bytes:
+        raise UnbuildableError(f"{size.id} offers at most {format_bytes(size.most_scratch_bytes)} of scratch")
+    machine = size.instance_type
+    volumes = _volumes_for(size, max(scratch_bytes, size.scratch_bytes))
+    promise = size.scratch_bytes
+    if scratch_bytes > promise:
+        # Volumes come in whole GiB; offering all that they give lets later jobs use what is paid for.
+        raw_bytes = machine.storage.total_bytes + sum(volume.size_gib for volume in volumes) * GIB
+        promise = min(free_bytes_from(raw_bytes, size.filesystem) - size.reserve_bytes, size.most_scratch_bytes)
+    return Shape(
+        size=size.id,
+        instance_type=machine.name,
+        arch=machine.arch,
+        cores=size.cores,
+        ram_bytes=size.ram_bytes,
+        gpus=size.gpus,
+        scratch_bytes=promise,
+        preemptible=size.preemptible,
+        instance_price=size.instance_price,
+        price=bare_price(size) + sum(size.profile.hourly_price(volume.size_gib) for volume in volumes),
+        storage=machine.storage,
+        storage_devices=storage_devices(machine.storage, size.image),
+        volumes=volumes,
+    )
+
+
+def bare_price(size: Size) -> float:
+    """The price before scratch volumes. A root volume counts, as gp2, where the config gives its size."""
+    return size.instance_price + Profile().hourly_price(size.root_volume_gib or 0)
+
+
+def _volumes_for(size: Size, scratch_bytes: int) -> tuple[Volume, ...]:
+    needed = raw_bytes_needed(scratch_bytes + size.reserve_bytes, size.filesystem)
+    shortfall = needed - size.instance_type.storage.total_bytes
+    if shortfall <= 0:
+        return ()
+    number, size_gib = _split(-(-shortfall // GIB), size.profile, _other_sizes_gib(size))
+    devices = free_volume_devices(size.image)
+    most = max(min(len(devices), size.instance_type.max_attachments - _image_volume_count(size)), 0)
+    if number > most:
+        raise UnbuildableError(
+            f"{format_bytes(scratch_bytes)} of scratch takes {counted(number, size.profile.volume_type + ' volume')}, "
+            f"and {size.instance_type.name} has room for {most} beside the image's"
+        )
+    return tuple(Volume(device, size_gib, size.profile) for device in devices[:number])
+
+
+def _split(total_gib: int, profile: Profile, avoid_gib: set[int]) -> tuple[int, int]:
+    """The fewest equal volumes that hold the total, and their size."""
+    number = -(-total_gib // profile.limits.max_gib)
+    while True:
+        least = max(-(-total_gib // number), profile.min_gib)
+        size_gib = next(gib for gib in count(least) if gib not in avoid_gib)
+        if size_gib <= profile.limits.max_gib:
+            return number, size_gib
+        number += 1
+
+
+def _other_sizes_gib(size: Size) -> set[int]:
+    """A node that can't see mapping names tells its scratch volumes by size, so theirs must be unlike the rest."""
+    sizes = {entry.size_gib for entry in size.image.devices} if size.image else set()
+    return {gib for gib in (*sizes, size.root_volume_gib) if gib}
+
+
+def _image_volume_count(size: Size) -> int:
+    return max(sum(entry.virtual_name is None for entry in size.image.devices), 1) if size.image else 1

@@ -1,0 +1,67 @@
+"""A size is what an administrator offers; a shape is one node's worth of it, volumes and price included."""
+
+from dataclasses import dataclass
+
+from nodemanager.model.machines import Image, InstanceStorage, InstanceType
+from nodemanager.model.volumes import Profile, Volume
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    id: str
+    instance_type: InstanceType
+    cores: int  # cores, ram, gpus and scratch are what jobs may use
+    ram_bytes: int
+    instance_price: float
+    scratch_bytes: int = 0
+    max_scratch_bytes: int | None = None  # None: every node has exactly scratch_bytes
+    gpus: int = 0
+    profile: Profile = Profile()
+    filesystem: str = "xfs"
+    reserve_bytes: int = 0  # on the same filesystem, but not promised to jobs
+    preemptible: bool = False
+    image: Image | None = None  # None where the cloud has not been asked
+    root_volume_gib: int | None = None
+    min_nodes: int = 0
+    max_nodes: int | None = None
+
+    @property
+    def most_scratch_bytes(self) -> int:
+        return max(self.scratch_bytes, self.max_scratch_bytes or 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    size: str
+    instance_type: str
+    arch: str
+    cores: int
+    ram_bytes: int
+    gpus: int
+    scratch_bytes: int  # the promise
+    preemptible: bool
+    instance_price: float
+    price: float  # with the volumes
+    storage: InstanceStorage = InstanceStorage()
+    storage_devices: tuple[str, ...] = ()  # where ephemeral0, ephemeral1, ... are mapped; none for NVMe
+    volumes: tuple[Volume, ...] = ()
+
+
+def shape_json(shape: Shape) -> dict[str, object]:
+    """A shape as the API and `--json` show it."""
+    return {
+        "size": shape.size,
+        "instance_type": shape.instance_type,
+        "arch": shape.arch,
+        "cores": shape.cores,
+        "ram_bytes": shape.ram_bytes,
+        "gpus": shape.gpus,
+        "preemptible": shape.preemptible,
+        "scratch_bytes": shape.scratch_bytes,
+        "instance_storage_bytes": shape.storage.total_bytes,
+        "volumes": [
+            {"device": volume.device, "size_gib": volume.size_gib, "volume_type": volume.profile.volume_type}
+            for volume in shape.volumes
+        ],
+        "price": shape.price,
+    }

@@ -1,0 +1,1 @@
+"""Placement and packing: a problem in, a plan out."""

@@ -1,0 +1,40 @@
+"""What the planner is asked, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nodemanager.model.requests import Job, Needs
+from nodemanager.model.settings import Caps
+from nodemanager.model.sizes import Shape, Size
+from nodemanager.planning.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Allowed:
+    """How many more nodes may be launched now, and why no more."""
+
+    count: int
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    jobs: tuple[Job, ...]  # oldest first
+    sizes: tuple[Size, ...]
+    caps: Caps
+    usage: Usage = field(default_factory=Usage)
+    allowed: Mapping[str, Allowed] = field(default_factory=dict)  # by size; one left out has no limit of its own
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedNode:
+    shape: Shape
+    role: str
+    jobs: tuple[Job, ...]
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    nodes: tuple[PlannedNode, ...] = ()
+    unplaced: Mapping[Needs, str] = field(default_factory=dict)  # why jobs with these needs were left waiting
