@@ -1,0 +1,66 @@
+"""A config file, read and checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nodemanager.model.settings import Settings
+from nodemanager.model.volumes import Profile
+
+
+@dataclass(frozen=True, slots=True)
+class Lines:
+    """Where a section's header and keys stand in the file."""
+
+    header: int | None = None
+    keys: Mapping[str, int | None] = field(default_factory=dict)
+
+    def of(self, key: str | None) -> int | None:
+        return self.keys.get(key or "") or self.header
+
+
+@dataclass(frozen=True, slots=True)
+class SizeSection:
+    """A `[Size]` as it was written. None: left to the instance type, or to `[Cloud]`."""
+
+    id: str
+    instance_types: tuple[str, ...] = ()  # names or glob patterns; the id unless given
+    cores: int | None = None
+    ram_bytes: int | None = None
+    gpus: int | None = None
+    arch: str | None = None
+    scratch_bytes: int | None = None
+    additional_storage_bytes: int | None = None
+    max_scratch_bytes: int | None = None
+    instance_storage_bytes: int | None = None
+    price: float | None = None
+    image_id: str | None = None
+    preemptible: bool = False
+    min_nodes: int = 0
+    max_nodes: int | None = None
+    profile: Profile = Profile()
+    lines: Lines = field(default=Lines(), compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not self.instance_types:
+            object.__setattr__(self, "instance_types", (self.id,))
+
+    def line_of(self, key: str | None = None) -> int | None:
+        """The line of a key as the file names it (`ram`, `instance_type`), else of the header."""
+        return self.lines.of(key)
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    path: Path
+    settings: Settings
+    sizes: tuple[SizeSection, ...]
+    profiles: tuple[Profile, ...] = (Profile(),)  # `default` among them
+    warnings: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()  # every file that was read: the config, scripts, certificates, tokens
+    lines: Mapping[str, Lines] = field(default_factory=dict, compare=False, repr=False)  # by lower-case title
+
+    def line_of(self, section: str, key: str | None = None) -> int | None:
+        """The line of a key in a section such as `Cloud` or `Size m4.large`, else of the header."""
+        kind, _, name = section.partition(" ")
+        return self.lines.get(f"{kind.lower()} {name}".strip(), Lines()).of(key)
