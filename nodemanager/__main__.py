@@ -1,0 +1,5 @@
+"""`python -m nodemanager`."""
+
+from nodemanager.cli.main import main
+
+main()
