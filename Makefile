@@ -1,0 +1,54 @@
+# Every target sets up .venv by itself. To choose the interpreter: make test PYTHON=python3.13
+PYTHON ?= python3
+
+VENV := .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest
+SHELL_FILES := .ci/run $(shell find scripts tests -name '*.sh')
+
+# What the boot tests need to build a guest and run it, what makes .venv, and what makes test certificates.
+SYSTEM_PACKAGES := e2fsprogs fdisk kmod mmdebstrap openssl python3-venv qemu-system-x86
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: help demo test test-quick test-boot lint system-deps
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-13s%s\n", $$1, $$2 }'
+
+demo: $(VENV)/.has-demo ## Watch the daemon do its whole job on an embedded cloud
+	@$(BIN)/nodemanager demo
+
+test: $(VENV)/.has-dev ## Run every test
+	$(PYTEST) -n 2 -m "not boot"
+	$(PYTEST) -m boot
+
+test-quick: $(VENV)/.has-dev ## Run all but the slow tests and the boot tests
+	$(PYTEST) -n 2 -m "not slow and not boot"
+
+test-boot: $(VENV)/.has-dev ## Run the boot script in QEMU guests
+	$(PYTEST) -m boot
+
+lint: $(VENV)/.has-dev ## Check style, types, shell scripts and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/shellcheck --external-sources $(SHELL_FILES)
+	$(BIN)/lint-imports
+
+system-deps: ## Install the Debian packages that the tests need
+	$(SUDO) apt-get update
+	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends $(SYSTEM_PACKAGES)
+
+# pip is the last thing that venv makes, so a set-up that was cut short is done again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "nodemanager needs Python 3.11 or later, which '$(PYTHON)' is not." >&2; \
+		echo "Name another: make $(MAKECMDGOALS) PYTHON=python3.11" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-demo $(VENV)/.has-dev: $(VENV)/.has-%: setup.cfg | $(BIN)/pip
+	@echo "Installing nodemanager[$*] into $(VENV); this takes a minute the first time."
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@ $(VENV)/.has-demo # the dev extra includes the demo's
