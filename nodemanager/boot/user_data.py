@@ -1,0 +1,99 @@
+"""Writes the script that a node runs at its first boot: the files of `scripts/boot/`, and this launch's settings."""
+
+import gzip
+import re
+import shlex
+from functools import cache
+from importlib.resources import files
+
+from nodemanager.model.devices import slot_of
+from nodemanager.model.quantities import GIB
+from nodemanager.model.reports import CHECK_IN_SECONDS, CONSOLE_MARKER, REPORT_PATH, REQUESTS_FOLDER
+from nodemanager.model.settings import Settings
+from nodemanager.model.sizes import Shape
+
+MAX_USER_DATA_BYTES = 16_384
+
+_SCRIPTS = ("common.sh", "disks.sh", "scratch.sh", "report.sh", "node.sh")
+_UNITS = ("nodemanager-scratch.service", "nodemanager-report.service")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), 127)} | {10: r"\n", ord("\\"): r"\\", ord("'"): r"\'"}
+
+
+class UserDataTooLargeError(ValueError):
+    """The cloud would refuse this user data, even compressed."""
+
+
+def write_user_data(shape: Shape, settings: Settings, token: str) -> bytes:
+    """The same arguments give the same bytes, as a repeated launch call must."""
+    script = render_script(shape, settings, token).encode()
+    if len(script) <= MAX_USER_DATA_BYTES:
+        return script
+    packed = gzip.compress(script, mtime=0)
+    if len(packed) > MAX_USER_DATA_BYTES:
+        raise UserDataTooLargeError(
+            f"the user data for {shape.size} is {len(packed):,} bytes when compressed, and EC2 takes "
+            f"{MAX_USER_DATA_BYTES:,}; shorten before_script or after_script, or have them fetch the rest"
+        )
+    return packed
+
+
+def render_script(shape: Shape, settings: Settings, token: str) -> str:
+    assignments = "".join(f"{name}={_quote(value)}\n" for name, value in _variables(shape, settings, token).items())
+    return "".join(
+        [
+            "#!/bin/bash\n",
+            _read("install.sh"),
+            _put("put_script", "settings.sh", assignments),
+            *(_put("put_script", name, _read(name)) for name in _SCRIPTS),
+            *(_put("put_unit", name, _read(name)) for name in _UNITS),
+            "start_node\n",
+        ]
+    )
+
+
+def _variables(shape: Shape, settings: Settings, token: str) -> dict[str, object]:
+    scratch, api = settings.scratch, settings.api
+    return {
+        "NODEMANAGER_SCRATCH_BYTES": shape.scratch_bytes,
+        "NODEMANAGER_REPORT_URL": api.node_url + REPORT_PATH if api.node_url else "",
+        "NODEMANAGER_REPORT_TOKEN": token,
+        "NODEMANAGER_SIZE": shape.size,
+        "NODEMANAGER_MOUNT_POINT": scratch.mount_point,
+        "FILESYSTEM": scratch.filesystem,
+        "RESERVE_BYTES": scratch.reserve_bytes,
+        "BIND": scratch.bind,
+        "NVME_STORAGE_COUNT": shape.storage.count if shape.storage.nvme else 0,
+        "STORAGE_SLOTS": tuple(slot_of(device) for device in shape.storage_devices),
+        "VOLUME_SLOTS": tuple(slot_of(volume.device) for volume in shape.volumes),
+        "VOLUME_BYTES": tuple(volume.size_gib * GIB for volume in shape.volumes),
+        # Half of the daemon's patience, so that it hears which disk never came.
+        "DISK_WAIT_SECONDS": int(settings.daemon.boot_timeout / 2),
+        "CHECK_IN_SECONDS": CHECK_IN_SECONDS,
+        "CONSOLE_MARKER": CONSOLE_MARKER,
+        "REQUESTS_FOLDER": REQUESTS_FOLDER,
+        "REPORT_CA": api.node_ca or "",
+        "BEFORE_SCRIPT": scratch.before_script or "",
+        "AFTER_SCRIPT": scratch.after_script or "",
+    }
+
+
+def _quote(value: object) -> str:
+    """Bash for this value, always on one line: no text can end the here-document or pass for another setting."""
+    if isinstance(value, tuple):
+        return f"({' '.join(map(_quote, value))})"
+    text = str(value)
+    if _CONTROL_CHARACTER.search(text):
+        return f"$'{text.translate(_ESCAPES)}'"
+    return shlex.quote(text) if text else ""
+
+
+def _put(function: str, name: str, text: str) -> str:
+    return f"{function} {name} <<'END_OF_FILE'\n{text}END_OF_FILE\n"
+
+
+@cache
+def _read(name: str) -> str:
+    """A file without its comments and indentation, which leaves more room for administrators' scripts."""
+    lines = (line.strip() for line in files("nodemanager.boot_scripts").joinpath(name).read_text("utf-8").splitlines())
+    return "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))

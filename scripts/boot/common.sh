@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Failing with a reason, retrying, and getting tools.
+set -Eeuo pipefail
+shopt -s nullglob inherit_errexit
+umask 022
+# Patterns and lengths count bytes, whatever the image's locale.
+LC_ALL=C
+STATE=/run/nodemanager-node
+
+# Only the first reason is kept: later ones are its consequences.
+fail() {
+    echo "nodemanager: $*" >&2
+    [[ -s $STATE/failure ]] || echo "$*" >"$STATE/failure"
+    exit 1
+}
+trap 'fail "${FUNCNAME[0]:-main} failed at: $BASH_COMMAND"' ERR
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+settle() {
+    udevadm settle --timeout=10 || true
+}
+
+# udev opens a disk after every change to it, so a step that finds one busy often works a moment later.
+retry() {
+    local output pause
+    for pause in 1 2 4 8 0; do
+        if output=$("$@" 2>&1); then return; fi
+        settle
+        sleep "$pause"
+    done
+    fail "$1 failed: $output"
+}
+
+# need COMMAND PACKAGE
+need() {
+    if have "$1"; then return; fi
+    if have apt-get; then
+        apt-get -q update || true
+        DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=120 install "$2" || true
+    elif have dnf; then
+        dnf -qy install "$2" || true
+    fi
+    have "$1" || fail "the image lacks $1, and the package $2 could not be installed"
+}
+
+# Two runs at once would format the same disks.
+take_lock() {
+    mkdir -p "$STATE"
+    exec 9>"$STATE/lock"
+    flock 9
+}

@@ -1,0 +1,27 @@
+#!/bin/bash
+# The head of the user data. What follows it calls put_script and put_unit for each file, and then start_node.
+# Files reach the node without comment lines or indentation, so no string in them may span lines.
+set -eu
+HERE=/opt/nodemanager-node
+
+put_script() {
+    install -d -m 700 "$HERE"
+    install -m 600 /dev/stdin "$HERE/$1"
+}
+
+put_unit() {
+    install -m 644 /dev/stdin "/etc/systemd/system/$1"
+}
+
+start_node() {
+    cp /var/lib/cloud/data/instance-id "$HERE/installed-for"
+    # cloud-init runs user data only once, so the units come first: a reboot half-way finishes the work.
+    systemctl enable nodemanager-scratch nodemanager-report
+    sync
+    systemctl stop nodemanager-report
+    # Not through its unit, which Docker and Slurm wait for: a before_script that installs them would hang.
+    local status=0
+    bash "$HERE/node.sh" prepare || status=$?
+    systemctl start --no-block nodemanager-report
+    return "$status"
+}

@@ -1,0 +1,88 @@
+#!/bin/bash
+# Each boot runs `node.sh prepare` (before_script, scratch) and then `node.sh report` (after_script, reports).
+# They are apart because Docker and Slurm wait for the first, and after_script may start them.
+# shellcheck source-path=SCRIPTDIR
+HERE=${BASH_SOURCE[0]%/*}
+source "$HERE/common.sh"
+source "$HERE/disks.sh"
+source "$HERE/scratch.sh"
+source "$HERE/report.sh"
+# shellcheck source=/dev/null # written by nodemanager/boot/user_data.py
+source "$HERE/settings.sh"
+
+REQUESTS=$NODEMANAGER_MOUNT_POINT/$REQUESTS_FOLDER
+# Once the promise has been kept, jobs' data may fill the space without failing a later boot.
+MEASURED=$NODEMANAGER_MOUNT_POINT/.nodemanager/measured
+
+wants_scratch() {
+    ((NVME_STORAGE_COUNT + ${#STORAGE_SLOTS[@]} + ${#VOLUME_SLOTS[@]}))
+}
+
+# run_hook NAME TEXT. Its output stays out of the report, as it may show secrets.
+run_hook() {
+    local command=("$HERE/$1")
+    [[ $2 ]] || return 0
+    [[ $2 == '#!'* ]] || command=(bash -e "$HERE/$1")
+    install -m 700 <(printf '%s\n' "$2") "$HERE/$1"
+    "${command[@]}" </dev/null 9>&- || fail "$1 failed with status $?"
+}
+
+prepare() {
+    take_lock
+    rm -f "$STATE"/{failure,prepared,finished,announced}
+    run_hook before_script "$BEFORE_SCRIPT"
+    [[ -z $NODEMANAGER_REPORT_URL ]] || need curl curl
+    if wants_scratch; then prepare_scratch; fi
+    # Only root may write here, so no job can swap a request's directory for a link.
+    install -d -m 755 "$REQUESTS"
+    [[ $NODEMANAGER_REPORT_URL ]] || chmod 1777 "$NODEMANAGER_MOUNT_POINT"
+    : >"$STATE/prepared"
+}
+
+prepare_scratch() {
+    local directory
+    if ! scratch_is_mounted; then
+        wait_for_disks
+        mount_scratch
+    fi
+    # Binds take from the reserve, so it can be checked only before they are made.
+    [[ -d ${MEASURED%/*} ]] || require_free $((NODEMANAGER_SCRATCH_BYTES + RESERVE_BYTES))
+    install -d -m 700 "${MEASURED%/*}"
+    for directory in "${BIND[@]}"; do
+        bind_directory "$directory"
+    done
+}
+
+finish() {
+    [[ -e $STATE/prepared ]] || fail "the boot was cut off before scratch was ready"
+    run_hook after_script "$AFTER_SCRIPT"
+    if wants_scratch && [[ ! -e $MEASURED ]]; then
+        require_free "$NODEMANAGER_SCRATCH_BYTES"
+        : >"$MEASURED"
+    elif ! wants_scratch && ((NODEMANAGER_SCRATCH_BYTES)); then
+        fail "scratch was promised, but no disk is listed"
+    fi
+}
+
+report() {
+    mkdir -p "$STATE"
+    if [[ ! -e $STATE/finished ]]; then
+        # In a process of its own, so that its failure is reported and does not end the reports.
+        bash "$HERE/node.sh" finish || [[ -s $STATE/failure ]] || echo "after_script was cut off" >"$STATE/failure"
+        : >"$STATE/finished"
+    fi
+    # From here on, a stumble restarts the unit and says nothing about the boot.
+    trap - ERR
+    report_to_console
+    [[ -z $NODEMANAGER_REPORT_URL ]] || keep_checking_in
+}
+
+NODEMANAGER_INSTANCE_ID=$(</var/lib/cloud/data/instance-id)
+# An image made from a node carries that node's settings, which must not choose disks here.
+[[ $NODEMANAGER_INSTANCE_ID == "$(<"$HERE/installed-for")" ]] || exit 0
+export NODEMANAGER_{INSTANCE_ID,SIZE,MOUNT_POINT,SCRATCH_BYTES}
+name_scratch "$NODEMANAGER_INSTANCE_ID"
+case ${1-} in
+prepare | finish | report) "$1" ;;
+*) echo "usage: node.sh prepare|report" >&2 && exit 2 ;;
+esac

@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Tells the daemon how the node is, and makes and removes request directories as it replies.
+NAME_PATTERN='^[A-Za-z0-9][A-Za-z0-9._-]*$'
+declare -A REMOVERS
+
+json_text() {
+    local text=${1//"$NODEMANAGER_REPORT_TOKEN"/...}
+    text=${text:0:1000}
+    printf '"%s"' "$(sed 's/["\\]/\\&/g' <<<"${text//[^ -~]/ }")"
+}
+
+report_json() {
+    local ok=true free=0 message='' ram_kib path names=
+    if scratch_is_mounted; then
+        free=$(free_bytes) || free=0 message="scratch cannot be read"
+    elif wants_scratch; then
+        message="scratch is no longer mounted on $NODEMANAGER_MOUNT_POINT"
+    fi
+    for path in "$REQUESTS"/*; do
+        [[ ! ${path##*/} =~ $NAME_PATTERN ]] || names+=,\"${path##*/}\"
+    done
+    [[ ! -s $STATE/failure ]] || message=$(<"$STATE/failure")
+    [[ -z $message ]] || ok=false
+    read -r _ ram_kib _ </proc/meminfo
+    printf '{"instance_id":%s,"ok":%s,"scratch_bytes":%s,"ram_bytes":%s,"message":%s,"directories":[%s]}' \
+        "$(json_text "$NODEMANAGER_INSTANCE_ID")" "$ok" "$free" $((ram_kib * 1024)) "$(json_text "$message")" "${names#,}"
+}
+
+report_to_console() {
+    [[ ! -e $STATE/announced ]] || return 0
+    printf '\n%s%s\n' "$CONSOLE_MARKER" "$(report_json)" >/dev/console || true
+    : >"$STATE/announced"
+}
+
+# The token goes through a pipe, since any user can read a command line.
+send_report() {
+    local status trust=()
+    [[ -z $REPORT_CA ]] || trust=(--cacert "$STATE/ca.pem")
+    report_json >"$STATE/report"
+    status=$(curl -qsSg --max-time 10 "${trust[@]}" -o "$STATE/reply" -w '%{http_code}' \
+        -H @<(echo "Authorization: Bearer $NODEMANAGER_REPORT_TOKEN") -H 'Accept: text/plain' \
+        -H 'Content-Type: application/json' --data-binary "@$STATE/report" --url "$NODEMANAGER_REPORT_URL") || return
+    [[ $status == 200 ]] || ! echo "nodemanager: the report got status $status" >&2
+}
+
+# True if anything was done. A repeated instruction does nothing, or the reports would never pause.
+obey_reply() {
+    local verb name idle=1
+    scratch_is_mounted || ! wants_scratch || return 1
+    while IFS=$' \r' read -r verb name || [[ $verb ]]; do
+        [[ $name =~ $NAME_PATTERN ]] || continue
+        if [[ $verb == make && ! -e $REQUESTS/$name ]]; then
+            mkdir -m 1777 "$REQUESTS/$name" && idle=0
+        elif [[ $verb == remove && -e $REQUESTS/$name && -z ${REMOVERS[$name]-} ]]; then
+            remove_directory "$name" &
+            REMOVERS[$name]=$! idle=0
+        fi
+    done <"$STATE/reply"
+    return "$idle"
+}
+
+# rm follows no link, but would enter a bind mount. A private, non-recursive bind hides every mount from it.
+remove_directory() {
+    # shellcheck disable=SC2016 # the inner shell expands these
+    unshare --mount sh -c 'mount --bind "$1" "$1" && rm -rf -- "$1/$2"' - "$REQUESTS" "$1" ||
+        sleep "$CHECK_IN_SECONDS"
+}
+
+forget_finished_removals() {
+    local name
+    for name in "${!REMOVERS[@]}"; do
+        kill -0 "${REMOVERS[$name]}" 2>/dev/null || unset "REMOVERS[$name]"
+    done
+}
+
+# Until the next report is due, or a removal ends and there is space to tell of.
+pause() {
+    sleep "$CHECK_IN_SECONDS" &
+    wait -n || true
+    kill $! 2>/dev/null || true
+    wait $! || true
+}
+
+keep_checking_in() {
+    echo "$REPORT_CA" >"$STATE/ca.pem"
+    while true; do
+        forget_finished_removals
+        { send_report && obey_reply; } || pause
+    done
+}

@@ -1,0 +1,145 @@
+# shellcheck shell=bash
+# Merges DISKS into one mounted filesystem. Every step can be cut off and run again.
+
+name_scratch() {
+    choose_mark "$1"
+    GROUP=nodemanager_${MARK:0:8}
+    DEVICE=/dev/mapper/$GROUP-scratch
+}
+
+scratch_is_mounted() {
+    [[ $(findmnt -no SOURCE --mountpoint "$NODEMANAGER_MOUNT_POINT") == "$DEVICE" ]]
+}
+
+free_bytes() {
+    local blocks
+    blocks=$(stat -f -c '%a * %S' "$NODEMANAGER_MOUNT_POINT")
+    echo $((blocks))
+}
+
+require_free() {
+    local free
+    free=$(free_bytes)
+    ((free >= $1)) || fail "$NODEMANAGER_MOUNT_POINT has $free bytes free, and needs $1"
+}
+
+# LVM, shown only our disks.
+scratch_lvm() {
+    local filter
+    printf -v filter '"a|^%s$|",' "${DISKS[@]}"
+    lvm "$1" --config "devices{filter=[$filter\"r|.*|\"] use_devicesfile=0}" "${@:2}" 9>&-
+}
+
+mount_scratch() {
+    ! mountpoint -q "$NODEMANAGER_MOUNT_POINT" || holds_scratch_disk "$NODEMANAGER_MOUNT_POINT" ||
+        fail "something else is mounted on $NODEMANAGER_MOUNT_POINT"
+    need lvm lvm2
+    if is_whole; then
+        retry scratch_lvm vgchange --activate y "$GROUP"
+    else
+        if [[ $FILESYSTEM == xfs ]]; then need mkfs.xfs xfsprogs; else need mkfs.ext4 e2fsprogs; fi
+        clear_disks
+        merge_disks
+        make_filesystem
+    fi
+    mkdir -p "$NODEMANAGER_MOUNT_POINT"
+    retry mount -o noatime "$DEVICE" "$NODEMANAGER_MOUNT_POINT"
+}
+
+# cloud-init mounts instance storage on /mnt, which may be the mount point too.
+holds_scratch_disk() {
+    [[ " ${DISKS[*]} " == *" $(findmnt -no SOURCE --mountpoint "$1") "* ]]
+}
+
+# True if an earlier boot finished the filesystem and no disk has been lost since. Any doubt fails: false means wiping.
+is_whole() {
+    local disk group tags lost listing
+    for disk in "${DISKS[@]}"; do
+        [[ ${CONTENT[$disk]} == ours ]] || return 1
+    done
+    listing=$(scratch_lvm pvs --noheadings -o vg_name,vg_missing_pv_count,vg_tags "${DISKS[@]}") ||
+        fail "LVM cannot read ${DISKS[*]}"
+    while read -r group lost tags; do
+        [[ $group == "$GROUP" && $lost == 0 && $tags == *formatted* ]] || return 1
+    done <<<"$listing"
+}
+
+clear_disks() {
+    local disk
+    [[ ! -e $DEVICE ]] || retry dmsetup remove "$DEVICE"
+    for disk in "${DISKS[@]}"; do
+        [[ ${CONTENT[$disk]} != data ]] || release_storage "$disk"
+        [[ ${CONTENT[$disk]} == blank ]] || retry wipefs --all "$disk"
+    done
+}
+
+# Instance storage may come formatted, and cloud-init may have mounted it.
+release_storage() {
+    local part target
+    for part in $(lsblk -nrpo NAME "$1"); do
+        [[ $part == "$1"* ]] || fail "instance storage $1 is in use by $part"
+        while target=$(findmnt -fno TARGET --source "$part"); do
+            retry umount "$target"
+            forget_mount "$target"
+        done
+        if grep -q "^$part " /proc/swaps; then retry swapoff "$part"; fi
+    done
+}
+
+# A line in fstab for a filesystem that is gone could stop the next boot.
+forget_mount() {
+    local line target
+    [[ -f /etc/fstab ]] || return 0
+    while IFS= read -r line || [[ $line ]]; do
+        read -r _ target _ <<<"$line"
+        [[ $target != "$1" ]] || line="# $line"
+        printf '%s\n' "$line"
+    done </etc/fstab >/etc/fstab.new
+    mv /etc/fstab.new /etc/fstab
+}
+
+# A stripe is only as long as its smallest disk, so like disks are striped and each such set is appended.
+# Instance storage goes first, as it is the faster.
+merge_disks() {
+    local disk key uuid like grow=(lvcreate --yes --name scratch --extents 100%PVS "$GROUP")
+    local -A sets=()
+    for disk in "${DISKS[@]}"; do
+        read -r uuid </proc/sys/kernel/random/uuid
+        retry scratch_lvm pvcreate --yes --norestorefile --uuid "$MARK${uuid: -12}" "$disk"
+        sets[${KIND[$disk]}${BYTES[$disk]}]+=" $disk"
+    done
+    retry scratch_lvm vgcreate "$GROUP" "${DISKS[@]}"
+    for key in $(printf '%s\n' "${!sets[@]}" | sort); do
+        read -ra like <<<"${sets[$key]}"
+        retry scratch_lvm "${grow[@]}" --stripes "${#like[@]}" --stripesize 256k "${like[@]}"
+        grow=(lvextend --extents +100%PVS "$GROUP/scratch")
+    done
+}
+
+# The options that decide the overhead are pinned, as each version of mkfs has its own defaults.
+make_filesystem() {
+    if [[ $FILESYSTEM == xfs ]]; then
+        retry mkfs.xfs -qfK -m reflink=0,rmapbt=0 "$DEVICE"
+    else
+        retry mkfs.ext4 -qF -m 0 -b 4096 -I 256 -i 65536 -E nodiscard,lazy_itable_init=1,lazy_journal_init=1 "$DEVICE"
+    fi
+    retry scratch_lvm vgchange --addtag formatted "$GROUP"
+}
+
+# Moves a directory onto scratch with what it holds. Docker must not be using its own meanwhile.
+bind_directory() {
+    local home=$NODEMANAGER_MOUNT_POINT/.nodemanager/bind/${1//\//%} service=${1#/var/lib/} paused=
+    [[ ! $1 -ef $home ]] || return 0
+    if [[ $service =~ ^(docker|containerd)$ ]] && systemctl -q is-active "$service"; then
+        retry systemctl stop "$service"
+        paused=$service
+    fi
+    mkdir -p "$1" "${home%/*}"
+    if [[ ! -d $home ]]; then
+        rm -rf "$home.part"
+        cp -ax "$1/." "$home.part"
+        mv "$home.part" "$home"
+    fi
+    retry mount --bind "$home" "$1"
+    [[ -z $paused ]] || systemctl start --no-block "$paused"
+}
