@@ -1,9 +1,10 @@
 """Names for a launch's block devices that stay clear of the image's own."""
 
 import re
+from itertools import takewhile
 from string import ascii_lowercase
 
-from nodemanager.model.machines import Image, InstanceStorage
+from nodemanager.model.machines import Image, ImageDevice, InstanceStorage
 
 _VOLUME_NAMES = tuple(f"/dev/sd{letter}" for letter in "fghijklmnopqrstuvwxyz")
 # Some old types have 24 disks. Two-letter names take the overflow, and leave every volume name free.
@@ -15,17 +16,27 @@ def slot_of(device: str) -> str:
     return re.sub(r"^(/dev/)?(sd|xvd|hd)|[0-9]+$", "", device)
 
 
+def root_size_gib(image: Image) -> int | None:
+    return next((entry.size_gib for entry in image.devices if is_root(entry, image)), None)
+
+
+def is_root(entry: ImageDevice, image: Image) -> bool:
+    """By slot, as some images call their root `/dev/sda1` in one place and `/dev/sda` in the other."""
+    return slot_of(entry.device) == slot_of(image.root_device)
+
+
 def free_volume_devices(image: Image | None) -> list[str]:
     return _unused(_VOLUME_NAMES, image)
 
 
 def storage_devices(storage: InstanceStorage, image: Image | None) -> tuple[str, ...]:
-    """The device of each `ephemeralN` in turn. One that the image maps already stays where it is."""
+    """The device of each `ephemeralN` in turn, while names last. One that the image maps stays where it is."""
     if storage.nvme:
         return ()
     mapped = {entry.virtual_name: entry.device for entry in image.devices} if image else {}
     free = iter(_unused(_STORAGE_NAMES, image))
-    return tuple(mapped.get(f"ephemeral{number}") or next(free) for number in range(storage.count))
+    devices = (mapped.get(f"ephemeral{number}") or next(free, "") for number in range(storage.count))
+    return tuple(takewhile(bool, devices))
 
 
 def _unused(names: tuple[str, ...], image: Image | None) -> list[str]:

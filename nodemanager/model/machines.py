@@ -1,6 +1,7 @@
 """What the cloud says about its instance types and images."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 DEFAULT_ARCH = "x86_64"
 ARCHES = (DEFAULT_ARCH, "arm64")
@@ -45,3 +46,21 @@ class Image:
     arch: str = DEFAULT_ARCH
     root_device: str = "/dev/sda1"
     devices: tuple[ImageDevice, ...] = ()  # the root among them
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """What is known of the instance types, images and subnets that a config names."""
+
+    instance_types: Mapping[str, InstanceType] = field(default_factory=dict)
+    images: Mapping[str, Image] = field(default_factory=dict)
+    zones: Mapping[str, str] = field(default_factory=dict)  # by subnet id
+    online: bool = False  # the cloud's own word: it beats the file, and what is missing here does not exist
+    fallbacks: Mapping[str, str] = field(default_factory=dict)  # offline, where each type's facts came from
+    prices: Mapping[str, float] = field(default_factory=dict)  # on demand, for sizes that give none
+    price_source: str = "the price table"
+    familiar_names: tuple[str, ...] = ()  # of instance types, to suggest in place of a misspelt one
+
+
+def is_pattern(name: str) -> bool:
+    return any(char in name for char in "*?[")

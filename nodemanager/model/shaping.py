@@ -3,7 +3,8 @@
 from itertools import count
 
 from nodemanager.model.allowance import free_bytes_from, raw_bytes_needed
-from nodemanager.model.devices import free_volume_devices, storage_devices
+from nodemanager.model.devices import free_volume_devices, is_root, root_size_gib, storage_devices
+from nodemanager.model.machines import ImageDevice
 from nodemanager.model.quantities import GIB, counted, format_bytes
 from nodemanager.model.sizes import Shape, Size
 from nodemanager.model.volumes import Profile, Volume
@@ -36,7 +37,7 @@ def shape_of(size: Size, scratch_bytes: int = 0) -> Shape:
         instance_price=size.instance_price,
         price=bare_price(size) + sum(size.profile.hourly_price(volume.size_gib) for volume in volumes),
         storage=machine.storage,
-        storage_devices=storage_devices(machine.storage, size.image),
+        storage_devices=_storage_devices(size),
         volumes=volumes,
     )
 
@@ -46,18 +47,28 @@ def bare_price(size: Size) -> float:
     return size.instance_price + Profile().hourly_price(size.root_volume_gib or 0)
 
 
+def _storage_devices(size: Size) -> tuple[str, ...]:
+    machine = size.instance_type
+    devices = storage_devices(machine.storage, size.image)
+    if not machine.storage.nvme and len(devices) < machine.storage.count:
+        raise UnbuildableError(f"the image leaves too few device names for the disks of {machine.name}")
+    return devices
+
+
 def _volumes_for(size: Size, scratch_bytes: int) -> tuple[Volume, ...]:
-    needed = raw_bytes_needed(scratch_bytes + size.reserve_bytes, size.filesystem)
-    shortfall = needed - size.instance_type.storage.total_bytes
+    machine = size.instance_type
+    room = machine.max_attachments - 1 - len(_image_data_volumes(size))
+    if room < 0:
+        raise UnbuildableError(f"the image has more volumes than the {machine.max_attachments} of {machine.name}")
+    shortfall = raw_bytes_needed(scratch_bytes + size.reserve_bytes, size.filesystem) - machine.storage.total_bytes
     if shortfall <= 0:
         return ()
     number, size_gib = _split(-(-shortfall // GIB), size.profile, _other_sizes_gib(size))
-    devices = free_volume_devices(size.image)
-    most = max(min(len(devices), size.instance_type.max_attachments - _image_volume_count(size)), 0)
-    if number > most:
+    devices = free_volume_devices(size.image)[:room]
+    if number > len(devices):
         raise UnbuildableError(
             f"{format_bytes(scratch_bytes)} of scratch takes {counted(number, size.profile.volume_type + ' volume')}, "
-            f"and {size.instance_type.name} has room for {most} beside the image's"
+            f"and {machine.name} has room for {len(devices)} beside the image's"
         )
     return tuple(Volume(device, size_gib, size.profile) for device in devices[:number])
 
@@ -75,9 +86,11 @@ def _split(total_gib: int, profile: Profile, avoid_gib: set[int]) -> tuple[int, 
 
 def _other_sizes_gib(size: Size) -> set[int]:
     """A node that can't see mapping names tells its scratch volumes by size, so theirs must be unlike the rest."""
-    sizes = {entry.size_gib for entry in size.image.devices} if size.image else set()
-    return {gib for gib in (*sizes, size.root_volume_gib) if gib}
+    root_gib = size.root_volume_gib or (root_size_gib(size.image) if size.image else None)
+    return {gib for gib in (root_gib, *(entry.size_gib for entry in _image_data_volumes(size))) if gib}
 
 
-def _image_volume_count(size: Size) -> int:
-    return max(sum(entry.virtual_name is None for entry in size.image.devices), 1) if size.image else 1
+def _image_data_volumes(size: Size) -> list[ImageDevice]:
+    if size.image is None:
+        return []
+    return [entry for entry in size.image.devices if entry.virtual_name is None and not is_root(entry, size.image)]

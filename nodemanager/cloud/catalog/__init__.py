@@ -1,0 +1,1 @@
+"""Facts about instance types, images and subnets: from the cloud, from a cache of it, or from tables."""

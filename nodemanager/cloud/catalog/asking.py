@@ -1,0 +1,84 @@
+"""Asks EC2 and STS. Every function raises only CloudError; a thing that does not exist is left out, not an error."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from nodemanager.cloud.catalog.parsing import Description, parse_image, parse_instance_type
+from nodemanager.cloud.catalog.survey import Question, Survey
+from nodemanager.cloud.ec2.errors import boto_errors
+from nodemanager.cloud.ec2.session import AwsSession
+from nodemanager.model.cloud import CloudError
+from nodemanager.model.machines import Image, InstanceType, is_pattern
+
+_NAMES_PER_CALL = 100
+
+
+def ask_account(session: AwsSession) -> str:
+    with boto_errors():
+        return str(session.client("sts").get_caller_identity()["Account"])
+
+
+def take_survey(session: AwsSession, question: Question, account: str) -> Survey:
+    with boto_errors():
+        ec2 = session.client("ec2")
+    return Survey(
+        question=question,
+        taken_at=time.time(),
+        account=account,
+        instance_types={machine.name: machine for machine in _instance_types(ec2, question.instance_types)},
+        images={image.id: image for image_id in sorted(question.image_ids) for image in _image(ec2, image_id)},
+        zones=_zones(ec2, question.subnet_ids),
+    )
+
+
+def _instance_types(ec2: Any, wanted: frozenset[str]) -> Iterator[InstanceType]:
+    for names in _batches(name for name in wanted if not is_pattern(name)):
+        yield from map(parse_instance_type, _types_named(ec2, names))
+    # EC2's filters know * and ? but no [sets], so they are asked for a little more.
+    for patterns in _batches({re.sub(r"\[.+?\]", "?", name) for name in wanted if is_pattern(name)}):
+        yield from map(parse_instance_type, _types_matching(ec2, patterns))
+
+
+def _types_named(ec2: Any, names: list[str]) -> list[Description]:
+    try:
+        return _all_pages(ec2, "describe_instance_types", "InstanceTypes", InstanceTypes=names)
+    except CloudError as error:
+        if not error.code.startswith(("InvalidInstanceType", "InvalidParameterValue")):
+            raise
+    # One unknown name fails the whole call, whereas a filter passes over it.
+    return _types_matching(ec2, names)
+
+
+def _types_matching(ec2: Any, patterns: list[str]) -> list[Description]:
+    filters = [{"Name": "instance-type", "Values": patterns}]
+    return _all_pages(ec2, "describe_instance_types", "InstanceTypes", Filters=filters)
+
+
+def _image(ec2: Any, image_id: str) -> list[Image]:
+    try:
+        found = _all_pages(ec2, "describe_images", "Images", ImageIds=[image_id])
+    except CloudError as error:
+        if not error.code.startswith("InvalidAMIID"):
+            raise
+        return []
+    return [parse_image(image) for image in found if image.get("State") == "available"]
+
+
+def _zones(ec2: Any, subnet_ids: frozenset[str]) -> dict[str, str]:
+    return {
+        subnet["SubnetId"]: subnet["AvailabilityZone"]
+        for ids in _batches(subnet_ids)
+        for subnet in _all_pages(ec2, "describe_subnets", "Subnets", Filters=[{"Name": "subnet-id", "Values": ids}])
+    }
+
+
+def _all_pages(ec2: Any, action: str, key: str, /, **parameters: object) -> list[Description]:
+    with boto_errors():
+        return [item for page in ec2.get_paginator(action).paginate(**parameters) for item in page.get(key, [])]
+
+
+def _batches(names: Iterable[str]) -> list[list[str]]:
+    ordered = sorted(names)
+    return [ordered[start : start + _NAMES_PER_CALL] for start in range(0, len(ordered), _NAMES_PER_CALL)]

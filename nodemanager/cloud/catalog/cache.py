@@ -1,0 +1,57 @@
+"""The last survey of a region and endpoint, on disk."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+from urllib.parse import quote
+
+from pydantic import TypeAdapter
+
+from nodemanager.cloud.catalog.survey import Survey
+from nodemanager.model.settings import Settings
+
+_FORMAT = 1  # part of the file's name: raise it when Survey changes, and older caches are passed over
+_SURVEY = TypeAdapter(Survey)
+
+
+class CacheError(Exception):
+    """The cache can't be read or written. Nothing but speed and offline accuracy depends on it."""
+
+
+def cache_path(settings: Settings) -> Path:
+    endpoint = hashlib.sha256((settings.cloud.endpoint_url or "").encode()).hexdigest()[:8]
+    return settings.daemon.state_dir / f"catalog-{_FORMAT}-{quote(settings.cloud.region, safe='')}-{endpoint}.json"
+
+
+def read_cache(path: Path) -> Survey | None:
+    try:
+        return _SURVEY.validate_json(path.read_bytes(), strict=True)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise CacheError(f"the cache {path} can't be read ({error.strerror}) and was passed over") from error
+    except ValueError as error:
+        raise CacheError(f"the cache {path} is damaged and was passed over; `check --cloud` rewrites it") from error
+
+
+def write_cache(path: Path, survey: Survey) -> None:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _replace(path, _SURVEY.dump_json(survey))
+    except OSError as error:
+        raise CacheError(f"the cache {path} can't be written ({error.strerror})") from error
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """A reader sees the old file or the new one, never part of either."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fchmod(descriptor, 0o644)  # root's `check --cloud` must leave it readable to the daemon's user
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

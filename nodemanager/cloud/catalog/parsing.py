@@ -1,0 +1,56 @@
+"""EC2's descriptions of instance types and images, as model values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nodemanager.model.machines import ARCHES, Image, ImageDevice, InstanceStorage, InstanceType
+from nodemanager.model.quantities import GB, MIB
+
+Description = Mapping[str, Any]
+
+
+def parse_instance_type(described: Description) -> InstanceType:
+    arches = described["ProcessorInfo"]["SupportedArchitectures"]
+    gpus = described.get("GpuInfo", {}).get("Gpus", [])
+    attachments = described.get("EbsInfo", {}).get("MaximumEbsAttachments")
+    storage = _parse_storage(described.get("InstanceStorageInfo", {}))
+    return InstanceType(
+        name=described["InstanceType"],
+        vcpus=described["VCpuInfo"]["DefaultVCpus"],
+        memory_bytes=described["MemoryInfo"]["SizeInMiB"] * MIB,
+        arch=next((arch for arch in arches if arch in ARCHES), arches[0]),
+        # A slice of a GPU has a count of 0, yet the node sees one device.
+        gpus=sum(gpu.get("Count") or gpu.get("LogicalGpuCount", 0) for gpu in gpus),
+        storage=storage,
+        max_attachments=attachments or usual_attachments(storage),
+    )
+
+
+def usual_attachments(storage: InstanceStorage) -> int:
+    """Most types have 28 places, shared by volumes, NVMe disks and the network interface."""
+    return 27 - (storage.count if storage.nvme else 0)
+
+
+def parse_image(described: Description) -> Image:
+    return Image(
+        id=described["ImageId"],
+        arch=described["Architecture"],
+        root_device=described.get("RootDeviceName", "/dev/sda1"),
+        devices=tuple(
+            ImageDevice(entry["DeviceName"], entry.get("Ebs", {}).get("VolumeSize"), entry.get("VirtualName") or None)
+            for entry in described.get("BlockDeviceMappings", [])
+            if "Ebs" in entry or entry.get("VirtualName")  # the others are NoDevice: nothing is attached
+        ),
+    )
+
+
+def _parse_storage(described: Description) -> InstanceStorage:
+    disks = described.get("Disks", [])
+    if not disks:
+        return InstanceStorage()
+    return InstanceStorage(
+        count=sum(disk["Count"] for disk in disks),
+        # Should a type ever have disks of two sizes, the smaller keeps the promise safe.
+        disk_bytes=min(disk["SizeInGB"] for disk in disks) * GB,
+        nvme=described.get("NvmeSupport", "unsupported") != "unsupported",
+    )

@@ -1,0 +1,111 @@
+"""Joins a config with facts about the cloud into the setup that the core runs on."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nodemanager.boot.user_data import UserDataTooLargeError, write_user_data
+from nodemanager.cloud.catalog.cache import CacheError, cache_path, read_cache, write_cache
+from nodemanager.cloud.catalog.facts import offline_facts, online_facts
+from nodemanager.cloud.catalog.survey import Question, Survey
+from nodemanager.config.errors import ConfigError, Mistake
+from nodemanager.config.matching import type_names
+from nodemanager.config.resolving import image_id_of, resolve
+from nodemanager.config.values import Config
+from nodemanager.fleet.setup import Setup
+from nodemanager.model.cloud import CloudError, Failure
+from nodemanager.model.machines import Facts
+from nodemanager.model.quantities import format_time
+from nodemanager.model.shaping import shape_of
+from nodemanager.model.sizes import Size
+
+if TYPE_CHECKING:
+    from nodemanager.cloud.ec2.session import AwsSession
+
+# As long as a real token and as hard to compress.
+_SAMPLE_TOKEN = base64.urlsafe_b64encode(hashlib.sha256().digest()).decode().rstrip("=")
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    config: Config
+    setup: Setup
+    account: str | None  # None offline
+    warnings: tuple[str, ...]  # the config's own among them
+
+
+def load_offline(config: Config) -> Loaded:
+    """Use the file, then the cache, then libcloud's tables. Opens no connection, writes nothing. Raises ConfigError."""
+    warnings = []
+    try:
+        cached = read_cache(cache_path(config.settings))
+    except CacheError as error:
+        cached = None
+        warnings.append(str(error))
+    return _load(config, offline_facts(cached, config.settings.cloud.region), None, warnings)
+
+
+def load_online(config: Config, session: "AwsSession") -> Loaded:
+    """Ask the cloud and refresh the cache, or use the cache if the cloud is away. Raises CloudError or ConfigError."""
+    from nodemanager.cloud.catalog.asking import ask_account, take_survey  # offline commands are spared boto3
+
+    question, region, account = _question(config), config.settings.cloud.region, None
+    try:
+        account = ask_account(session)
+        survey = take_survey(session, question, account)
+    except CloudError as error:
+        cached = _stand_in(config, question, account) if error.failure in (Failure.UNKNOWN, Failure.THROTTLED) else None
+        if cached is None:
+            raise
+        warning = f"the cloud did not answer ({error}), so the cache of {format_time(cached.taken_at)} is used"
+        return _load(config, online_facts(cached, region), cached.account, [warning])
+    # Loaded first, so that a bad edit does not replace what the last good config needs.
+    loaded = _load(config, online_facts(survey, region), account, [])
+    try:
+        write_cache(cache_path(config.settings), survey)
+    except CacheError as error:
+        return Loaded(config, loaded.setup, account, (*loaded.warnings, str(error)))
+    return loaded
+
+
+def _question(config: Config) -> Question:
+    return Question(
+        instance_types=frozenset(name for section in config.sizes for name in type_names(section)),
+        image_ids=frozenset(filter(None, (image_id_of(section, config.settings) for section in config.sizes))),
+        subnet_ids=frozenset(config.settings.cloud.subnet_ids),
+    )
+
+
+def _stand_in(config: Config, question: Question, account: str | None) -> Survey | None:
+    """The cache, if it holds all that was to be asked and is not known to be another account's."""
+    try:
+        cached = read_cache(cache_path(config.settings))
+    except CacheError:
+        return None  # the cloud's failure is the one to report
+    return cached if cached and cached.answers(question) and account in (None, cached.account) else None
+
+
+def _load(config: Config, facts: Facts, account: str | None, warnings: Sequence[str]) -> Loaded:
+    resolved, settings = resolve(config, facts), config.settings
+    _check_user_data(config, resolved.sizes)
+    setup = Setup(
+        settings, resolved.sizes, lambda shape, token: write_user_data(shape, settings, token), resolved.subnets
+    )
+    return Loaded(config, setup, account, (*config.warnings, *warnings, *resolved.warnings))
+
+
+def _check_user_data(config: Config, sizes: Sequence[Size]) -> None:
+    """Scripts differ only in their lists of disks, so the one with the longest list stands for all."""
+    shapes = [shape_of(size, size.most_scratch_bytes) for size in sizes]
+    if not shapes:
+        return
+    longest = max(shapes, key=lambda shape: (len(shape.volumes) + len(shape.storage_devices), shape.scratch_bytes))
+    try:
+        write_user_data(longest, config.settings, _SAMPLE_TOKEN)
+    except UserDataTooLargeError as error:
+        scratch = config.settings.scratch
+        key = "before_script" if len(scratch.before_script or "") > len(scratch.after_script or "") else "after_script"
+        advice = "put the bulk in the image, or have the script download it"
+        raise ConfigError([Mistake(config.path, config.line_of("Scratch", key), str(error), advice)]) from error
