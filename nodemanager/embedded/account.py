@@ -1,0 +1,108 @@
+"""One made-up AWS account in one region: moto's state, and what moto doesn't keep."""
+
+from collections.abc import Sequence
+from ipaddress import IPv4Network
+from itertools import count
+from typing import Any
+
+from moto.ec2.models import EC2Backend, ec2_backends
+from moto.ec2.models.amis import Ami
+from moto.ec2.utils import random_ami_id
+from moto.iam.models import iam_backends
+
+from nodemanager.embedded.records import Fields, Launch, Machine
+
+_ROOT_VOLUME = {"VolumeSize": 8, "VolumeType": "gp2", "DeleteOnTermination": True}
+_SUBNET_PREFIX = 22
+
+# moto keeps its state per account, so a number of its own is what keeps each cloud from the others.
+_account_numbers = count(100_000_000_001)
+
+
+class _Backend(EC2Backend):  # type: ignore[misc]
+    def _load_amis(self) -> None:
+        """Start with no images: moto's catalogue takes most of a second to load, for each account."""
+
+    def _send_instance_state_change_notification(self, instance: Any) -> None:
+        """There is no EventBridge here to tell."""
+
+
+class _Image(Ami):  # type: ignore[misc]
+    # Hides moto's property, which gives every image the same single volume.
+    block_device_mappings: Sequence[Fields] = ()
+
+
+class Account:
+    """Not safe for two threads at once; `EmbeddedCloud` holds the lock."""
+
+    def __init__(self, region: str) -> None:
+        self.id = str(next(_account_numbers))
+        self.region = region
+        if region not in ec2_backends[self.id]:
+            raise ValueError(f"The embedded cloud knows no region {region!r}.")
+        self.ec2 = ec2_backends[self.id][region] = _Backend(region, self.id)
+        self.ec2.default_kms_key_id = f"arn:{self.ec2.partition}:kms:{region}:{self.id}:alias/aws/ebs"
+        self.launches: list[Launch] = []
+        self.launches_by_token: dict[tuple[str, str], tuple[Launch, Any]] = {}  # by token and scope; with reservation
+        self.machines: dict[str, Machine] = {}
+        self.consoles: dict[str, str] = {}
+
+    def close(self) -> None:
+        for backends in (ec2_backends, iam_backends):
+            backends.pop(self.id, None)
+
+    def running(self) -> list[Machine]:
+        return [self.machines[instance.id] for instance in self.ec2.all_running_instances()]
+
+    def add_image(self, arch: str, mappings: Sequence[Fields], root_device: str, image_id: str | None) -> str:
+        image_id = image_id or random_ami_id()
+        image = _Image(
+            self.ec2,
+            image_id,
+            name=f"embedded-{image_id}",
+            architecture=arch,
+            virtualization_type="hvm",
+            root_device_type="ebs",
+            root_device_name=root_device,
+        )
+        devices = {root_device: {"DeviceName": root_device, "Ebs": _ROOT_VOLUME}}
+        devices.update({mapping["DeviceName"]: mapping for mapping in mappings})
+        image.block_device_mappings = [self._with_snapshot(mapping) for mapping in devices.values()]
+        self.ec2.amis[image_id] = image
+        return image_id
+
+    def add_subnet(self, zone: str, subnet_id: str | None) -> str:
+        if self.ec2.get_zone_by_name(zone) is None:
+            raise ValueError(f"{self.region} has no zone {zone!r}.")
+        subnet = self.ec2.create_subnet(self.ec2.default_vpc.id, self._free_network(), availability_zone=zone)
+        return _rename(subnet, subnet_id, self.ec2.subnets[zone])
+
+    def add_security_group(self, name: str, group_id: str | None) -> str:
+        group = self.ec2.create_security_group(name, description=name)
+        return _rename(group, group_id, self.ec2.groups[group.vpc_id])
+
+    def add_iam_profile(self, name: str) -> str:
+        profile = iam_backends[self.id][self.ec2.partition].create_instance_profile(name, path="/", role_names=[])
+        return str(profile.arn)
+
+    def _with_snapshot(self, mapping: Fields) -> Fields:
+        if "Ebs" not in mapping:
+            return mapping
+        volume = self.ec2.create_volume(mapping["Ebs"]["VolumeSize"], f"{self.region}a")
+        snapshot = self.ec2.create_snapshot(volume.id, "Part of an image")
+        self.ec2.delete_volume(volume.id)
+        return {**mapping, "Ebs": {**_ROOT_VOLUME, **mapping["Ebs"], "SnapshotId": snapshot.id}}
+
+    def _free_network(self) -> str:
+        taken = [IPv4Network(subnet.cidr_block) for subnet in self.ec2.describe_subnets()]
+        for network in IPv4Network(self.ec2.default_vpc.cidr_block).subnets(new_prefix=_SUBNET_PREFIX):
+            if not any(map(network.overlaps, taken)):
+                return str(network)
+        raise ValueError("The embedded cloud's network has no room for another subnet.")
+
+
+def _rename(resource: Any, new_id: str | None, table: dict[str, Any]) -> str:
+    if new_id:
+        table[new_id] = table.pop(resource.id)
+        resource.id = new_id
+    return str(resource.id)

@@ -1,0 +1,143 @@
+"""The strict layer. moto parses each call and writes each reply; the actions that it gets wrong are redone here."""
+
+import base64
+from copy import copy
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from itertools import groupby
+from typing import Any, TypeVar
+from xml.sax.saxutils import escape
+
+from moto.core.responses import ActionResult
+from moto.ec2.exceptions import EC2ClientError
+from moto.ec2.responses import EC2Response
+from moto.sts.responses import TokenResponse
+from werkzeug import Request, Response
+
+from nodemanager.embedded import disk_rules, launching
+from nodemanager.embedded.account import Account
+
+_Item = TypeVar("_Item")
+
+_LEAST_PAGE = 5
+_INSTANCES_PER_PAGE = 1_000
+_TYPES_PER_PAGE = 100
+_CONSOLE_BYTES = 64 * 1024
+
+
+def answer(account: Account, request: Request) -> Response:
+    """Every call to the cloud passes through here, one at a time."""
+    action = request.values.get("Action", "")
+    service = _Sts() if "/sts/aws4_request" in request.headers.get("Authorization", "") else _Ec2()
+    service.account = account
+    try:
+        service.setup_class(request)
+        if not service._get_action():
+            raise NotImplementedError
+        status, headers, body = service.call_action()
+    except NotImplementedError:
+        return _refusal("InvalidAction", f"The action '{action}' is not valid for the embedded cloud.")
+    except ValueError:  # how moto's parser refuses, say, a word in place of a number
+        return _refusal("InvalidParameterValue", f"A parameter of {action} has a value of the wrong kind.")
+    return Response(body, status, content_type=headers.get("Content-Type", "text/xml"))
+
+
+def _refusal(code: str, message: str) -> Response:
+    error = f"<Error><Code>{code}</Code><Message>{escape(message)}</Message></Error>"
+    return Response(f"<Response><Errors>{error}</Errors><RequestID/></Response>", 400, content_type="text/xml")
+
+
+class _InAccount:
+    """Sends a call to the cloud's one account and region, whatever key signed it."""
+
+    account: Account
+
+    def get_current_account(self) -> str:
+        return self.account.id
+
+    def get_region_from_url(self, request: Request, full_url: str) -> str:
+        return self.account.region
+
+
+class _Sts(_InAccount, TokenResponse):  # type: ignore[misc]
+    pass
+
+
+class _Ec2(_InAccount, EC2Response):  # type: ignore[misc]
+    """moto calls the method that is named after the action."""
+
+    def run_instances(self) -> ActionResult:
+        return ActionResult(launching.run_instances(self.account, self.params))
+
+    def terminate_instances(self) -> ActionResult:
+        # moto's own also tells Auto Scaling and load balancers, which takes a second to import.
+        self.error_on_dryrun()
+        changes = [
+            {
+                "InstanceId": instance.id,
+                "PreviousState": before,
+                "CurrentState": before if before.name == "terminated" else {"Code": 32, "Name": "shutting-down"},
+            }
+            for instance, before in self.account.ec2.terminate_instances(self.params.get("InstanceIds", []))
+        ]
+        return ActionResult({"TerminatingInstances": changes})
+
+    def create_volume(self) -> ActionResult:
+        if "Size" in self.params:
+            disk_rules.check_volume({**self.params, "VolumeSize": self.params["Size"]})
+        return super().create_volume()
+
+    def describe_instances(self) -> ActionResult:
+        """Pages count instances, as EC2's do, so one reservation can span several."""
+        self.error_on_dryrun()
+        ids = set(self.params.get("InstanceIds", []))
+        if ids and "MaxResults" in self.params:
+            raise EC2ClientError("InvalidParameterCombination", "instancesSet cannot be used with maxResults.")
+        self.account.ec2.get_multi_instances_by_id(sorted(ids))  # one unknown id fails the call
+        filters = self._filters_from_querystring()
+        tokens = filters.pop("client-token", None)
+        matches = {
+            instance.id: (reservation, instance)
+            for reservation in self.account.ec2.describe_instances(filters)
+            for instance in reservation.instances
+            if (not ids or instance.id in ids) and (tokens is None or instance.client_token in tokens)
+        }
+        page, next_token = self._page(matches, list(self.account.machines), _INSTANCES_PER_PAGE)
+        return ActionResult({"Reservations": _reservations(page), "NextToken": next_token})
+
+    def describe_instance_types(self) -> ActionResult:
+        names = list(dict.fromkeys(self.params.get("InstanceTypes", [])))
+        if len(names) > _TYPES_PER_PAGE:
+            raise EC2ClientError("InvalidParameterValue", f"At most {_TYPES_PER_PAGE} instance types can be named.")
+        filters = self._filters_from_querystring()
+        patterns = filters.pop("instance-type", ["*"])
+        known = {kind["InstanceType"]: kind for kind in self.account.ec2.describe_instance_types(names, filters)}
+        matches = {name: kind for name, kind in known.items() if any(fnmatchcase(name, glob) for glob in patterns)}
+        page, next_token = self._page(matches, sorted(known), _TYPES_PER_PAGE)
+        return ActionResult({"InstanceTypes": page, "NextToken": next_token})
+
+    def get_console_output(self) -> ActionResult:
+        instance = self.account.ec2.get_instance(self.params.get("InstanceId"))
+        written = self.account.consoles.get(instance.id, "").encode()[-_CONSOLE_BYTES:]
+        output = base64.b64encode(written).decode()
+        return ActionResult({"InstanceId": instance.id, "Timestamp": datetime.now(UTC), "Output": output})
+
+    def _page(self, matches: dict[str, _Item], order: list[str], most: int) -> tuple[list[_Item], str | None]:
+        """A token is the key to go on from, so nothing is skipped when earlier items stop matching between pages."""
+        size = self.params.get("MaxResults", most)
+        if not _LEAST_PAGE <= size <= most:
+            raise EC2ClientError("InvalidParameterValue", f"MaxResults must be from {_LEAST_PAGE} to {most}.")
+        token = self.params.get("NextToken")
+        if token and token not in order:
+            raise EC2ClientError("InvalidPaginationToken", "The pagination token is not valid.")
+        keys = [key for key in order[order.index(token) if token else 0 :] if key in matches]
+        return [matches[key] for key in keys[:size]], keys[size] if len(keys) > size else None
+
+
+def _reservations(page: list[tuple[Any, Any]]) -> list[Any]:
+    parts = []
+    for reservation, pairs in groupby(page, key=lambda pair: pair[0]):
+        part = copy(reservation)
+        part.instances = [instance for _, instance in pairs]
+        parts.append(part)
+    return parts
