@@ -1,0 +1,109 @@
+"""Who is calling, and whether they may. Decided before the body is read or the state is looked at."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from hmac import compare_digest
+from ipaddress import ip_address
+
+from starlette.datastructures import Headers
+
+from nodemanager.fleet.events import Refusal, RefusedError
+from nodemanager.model.job_fields import FieldsError
+from nodemanager.model.roles import DEFAULT_ROLE, role_matches
+from nodemanager.model.settings import Principal
+from nodemanager.model.tokens import token_digest
+
+
+class Rule(Enum):
+    """Who may use a route. A tuple lists permissions, of which a principal needs one."""
+
+    ANYONE = "anyone"
+    NODE = "node"  # the bearer of a launch's token, which only the fleet can check
+    VIEW = ("view",)
+    REQUEST = ("request",)
+    VIEW_OR_REQUEST = ("view", "request")
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str | None = None
+    roles: tuple[str, ...] = ()  # patterns
+    launch_token: str = field(default="", repr=False)
+
+    def may_use(self, role: str) -> bool:
+        return any(role_matches(pattern, role) for pattern in self.roles)
+
+    def default_role(self) -> str:
+        """The role of a request that names none."""
+        if self.may_use(DEFAULT_ROLE):
+            return DEFAULT_ROLE
+        if not self.roles:
+            raise RefusedError(Refusal.FORBIDDEN, f"principal {self.name} has no roles")
+        literal = {pattern for pattern in self.roles if not pattern.endswith("%")}
+        if len(literal) != 1:
+            raise FieldsError({"role": f"is required, as principal {self.name} has {', '.join(self.roles)}"})
+        return literal.pop()
+
+    def require_role(self, role: str) -> None:
+        if not self.may_use(role):
+            allowed = ", ".join(self.roles) or "none"
+            raise RefusedError(Refusal.FORBIDDEN, f"principal {self.name} may not use role {role}; it has {allowed}")
+
+
+def admit(rule: Rule, headers: Headers, principals: tuple[Principal, ...], *, on_loopback: bool) -> Caller:
+    """The caller, if the rule lets them in. Raises RefusedError."""
+    _refuse_foreign_origin(headers)
+    if rule is Rule.NODE:
+        return Caller(launch_token=_bearer_token(headers))
+    if not principals and on_loopback:
+        _refuse_foreign_host(headers)
+        return Caller(roles=("%",))
+    if rule is Rule.ANYONE:
+        return Caller()
+    if not principals:
+        raise RefusedError(Refusal.FORBIDDEN, "the API listens beyond loopback, so its config needs a [Principal]")
+    principal = _principal_with(_bearer_token(headers), principals)
+    if principal.allow.isdisjoint(rule.value):
+        needed = " or ".join(rule.value)
+        raise RefusedError(Refusal.FORBIDDEN, f"principal {principal.name} needs {needed} in its allow list for this")
+    return Caller(principal.name, principal.roles)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _bearer_token(headers: Headers) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise RefusedError(Refusal.UNAUTHENTICATED, "a token is needed, as the header Authorization: Bearer TOKEN")
+    # Starlette reads headers as Latin-1, and token files are UTF-8.
+    return token.encode("latin-1").strip().decode(errors="replace")
+
+
+def _principal_with(token: str, principals: tuple[Principal, ...]) -> Principal:
+    digest = token_digest(token)
+    for principal in principals:
+        if compare_digest(principal.token_digest, digest):
+            return principal
+    raise RefusedError(Refusal.UNAUTHENTICATED, "the token is not that of any principal")
+
+
+def _refuse_foreign_origin(headers: Headers) -> None:
+    """Any web page can make its visitor's browser POST here, but the browser then names the page's origin."""
+    origin = headers.get("origin")
+    if origin is not None and origin.partition("://")[2].lower() != headers.get("host", "-").lower():
+        raise RefusedError(Refusal.FORBIDDEN, "the Origin header names another site, whose pages may not call the API")
+
+
+def _refuse_foreign_host(headers: Headers) -> None:
+    """A page passes for our own origin if its site's name is pointed at loopback; the Host header gives that away."""
+    host = headers.get("host", "localhost")  # browsers always send one
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    if not is_loopback(name):
+        raise RefusedError(
+            Refusal.FORBIDDEN, "with no [Principal] configured, the Host header must be localhost or a loopback address"
+        )

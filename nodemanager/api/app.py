@@ -1,0 +1,80 @@
+"""Puts the routes together, and takes every call through the same steps: admit, read, handle."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from nodemanager.api.access import Rule, admit
+from nodemanager.api.bodies import read_body
+from nodemanager.api.lanes import LISTS, Lanes
+from nodemanager.api.openapi import describe
+from nodemanager.api.problems import explain, unknown_names
+from nodemanager.api.routes import events, nodes, reports, requests, sizes, status
+from nodemanager.api.routing import Exchange, Route
+from nodemanager.fleet.events import RefusedError
+from nodemanager.fleet.snapshot import Fleet
+from nodemanager.model.job_fields import FieldsError, read_fields
+
+# Paths are tried in this order, and reports far outnumber the rest.
+ROUTES = (*reports.ROUTES, *requests.ROUTES, *nodes.ROUTES, *sizes.ROUTES, *events.ROUTES, *status.ROUTES)
+
+
+def create_app(fleet: Fleet, lanes: Lanes, *, on_loopback: bool) -> FastAPI:
+    # FastAPI's own pages load scripts from a CDN, and its description can't see bodies that we parse ourselves.
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    for kind in (RefusedError, FieldsError, HTTPException, Exception):
+        app.add_exception_handler(kind, explain)
+    by_path: dict[str, dict[str, Route]] = defaultdict(dict)
+    for route in (*ROUTES, Route("GET", "/openapi.json", Rule.ANYONE, _get_description, replies={}, lane=LISTS)):
+        by_path[route.path][route.method] = route
+    # One entry for each path, so that a 405 lists all of its methods.
+    for path, routes in by_path.items():
+        app.router.add_route(path, _Endpoint(routes, fleet, lanes, on_loopback).answer, methods=list(routes))
+    return app
+
+
+@dataclass(frozen=True, slots=True)
+class _Endpoint:
+    routes: Mapping[str, Route]  # by method
+    fleet: Fleet
+    lanes: Lanes
+    on_loopback: bool
+
+    async def answer(self, request: Request) -> Response:
+        route = self.routes["GET" if request.method == "HEAD" else request.method]
+        principals = self.fleet.setup().settings.principals
+        caller = admit(route.rule, request.headers, principals, on_loopback=self.on_loopback)
+        path, query = _read_path(request), _read_query(request, route)
+        body = b"" if route.body is None else await read_body(request, route.max_body_bytes)
+        handle = partial(route.handler, Exchange(self.fleet, caller, request.headers, path, query, body))
+        return handle() if route.lane is None else await self.lanes.run(route.lane, handle)
+
+
+def _read_path(request: Request) -> dict[str, str]:
+    try:
+        # uvicorn replaces bad bytes, which would make one id of many.
+        unquote_to_bytes(request.scope["raw_path"]).decode()
+    except UnicodeDecodeError:
+        raise FieldsError(dict.fromkeys(request.path_params, "is not valid UTF-8")) from None
+    return request.path_params
+
+
+def _read_query(request: Request, route: Route) -> dict[str, Any]:
+    if not request.scope["query_string"]:
+        return {}
+    given, readers = request.query_params, {parameter.name: parameter.read for parameter in route.query}
+    repeated = {name: "is given more than once" for name in readers if len(given.getlist(name)) > 1}
+    if problems := unknown_names(given, readers) | repeated:
+        raise FieldsError(problems)
+    return read_fields(given, readers)
+
+
+def _get_description(_: Exchange) -> Response:
+    return JSONResponse(describe(ROUTES, status.VERSION))

@@ -1,0 +1,190 @@
+"""The JSON that the API writes. /openapi.json is made from these same classes."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+
+from nodemanager.model.nodes import NodeState
+from nodemanager.model.quantities import format_time
+from nodemanager.model.requests import RequestState
+
+Time = Annotated[float, PlainSerializer(format_time), WithJsonSchema({"type": "string", "format": "date-time"})]
+Price = Annotated[float, Field(description="Dollars an hour.")]
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(extra="forbid", from_attributes=True)
+
+
+class RequestDocument(Document):
+    id: str
+    state: RequestState
+    reason: str
+    cores: int
+    ram_bytes: int
+    scratch_bytes: int
+    gpus: int
+    arch: str
+    size: str | None
+    role: str
+    preemptible: bool
+    exclusive: bool
+    time_limit: float | None = Field(description="Seconds, counted from `ready_at`.")
+    node: str | None
+    address: str | None
+    public_address: str | None
+    scratch_path: str | None
+    price: float | None = Field(description="Dollars an hour for its whole node, which it may share.")
+    created_at: Time
+    ready_at: Time | None
+    expires_at: Time | None
+    ended_at: Time | None
+
+
+class RequestList(Document):
+    requests: list[RequestDocument]
+    next: str | None
+
+
+class VolumeDocument(Document):
+    device: str
+    size_gib: int
+    volume_type: str
+
+
+class ShapeDocument(Document):
+    """`scratch_bytes` is the promise, and `price` includes the volumes."""
+
+    size: str
+    instance_type: str
+    arch: str
+    cores: int
+    ram_bytes: int
+    gpus: int
+    preemptible: bool
+    scratch_bytes: int
+    instance_storage_bytes: int
+    volumes: list[VolumeDocument]
+    price: Price
+
+
+class NodeDocument(ShapeDocument):
+    id: str
+    instance_id: str | None
+    state: NodeState
+    reason: str
+    address: str | None
+    public_address: str | None
+    zone: str | None
+    image_id: str | None
+    role: str
+    requests: list[str]
+    held: bool
+    known: bool = Field(description="False if it has this cluster's tags but was not launched from this state.")
+    free_bytes: int | None = Field(description="Free scratch, as it last reported.")
+    created_at: Time
+    launched_at: Time | None
+    ready_at: Time | None
+    idle_since: Time | None
+    ended_at: Time | None
+
+
+class NodeList(Document):
+    nodes: list[NodeDocument]
+    next: str | None
+
+
+class SizeDocument(ShapeDocument):
+    """The smallest node of a size, and how far the size may grow."""
+
+    max_scratch_bytes: int
+    profile: str
+    min_nodes: int
+    max_nodes: int | None
+
+
+class SizeList(Document):
+    sizes: list[SizeDocument]
+    next: str | None
+
+
+class ProfileDocument(Document):
+    name: str
+    volume_type: str
+    iops: int | None
+    throughput: int | None = Field(description="MiB/s.")
+    encrypted: bool
+    kms_key_id: str | None
+    price_per_gib_month: float
+
+
+class ProfileList(Document):
+    profiles: list[ProfileDocument]
+    next: str | None
+
+
+class EventDocument(Document):
+    id: int
+    time: Time
+    kind: str
+    message: str
+    node: str | None
+    request: str | None
+    role: str | None
+    principal: str | None
+    warning: bool
+
+
+class EventList(Document):
+    events: list[EventDocument]
+    next: int | None
+
+
+class CapsDocument(Document):
+    """Null is no ceiling."""
+
+    nodes: int
+    cores: int | None
+    ram_bytes: int | None
+    scratch_bytes: int | None
+    price: Price | None
+
+
+class UsageDocument(Document):
+    nodes: int
+    cores: int
+    ram_bytes: int
+    scratch_bytes: int
+    price: Price
+
+
+class CountsDocument(Document):
+    """How many there are in each state."""
+
+    nodes: dict[str, int]
+    requests: dict[str, int]
+
+
+class StatusDocument(Document):
+    cluster: str
+    region: str
+    version: str
+    key_name: str | None
+    caps: CapsDocument
+    usage: UsageDocument
+    counts: CountsDocument
+    started_at: Time
+    listed_at: Time | None
+    problems: list[str]
+    warnings: list[str]
+
+
+class InstructionsDocument(Document):
+    """The request directories that a node is to make and to remove."""
+
+    make: list[str]
+    remove: list[str]
+
+
+class ProbeDocument(Document):
+    ok: bool

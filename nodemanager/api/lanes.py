@@ -1,0 +1,49 @@
+"""Threads for work that would stall the event loop. Each kind has its own, so that none can starve another."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+from nodemanager.fleet.events import Refusal, RefusedError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    name: str
+    threads: int
+    most_waiting: int
+
+
+# These threads mostly wait for the fleet, which stores all that is waiting in one commit.
+CHANGES = Lane("changes", threads=32, most_waiting=1_000)
+REPORTS = Lane("reports", threads=32, most_waiting=10_000)
+# These compute, and more of them would only take the interpreter from the event loop.
+LISTS = Lane("lists", threads=2, most_waiting=1_000)
+
+
+class Lanes:
+    """Used from the event loop alone, until it is closed."""
+
+    def __init__(self) -> None:
+        self._pools = {
+            lane: ThreadPoolExecutor(lane.threads, thread_name_prefix=f"api-{lane.name}")
+            for lane in (CHANGES, REPORTS, LISTS)
+        }
+        self._waiting = dict.fromkeys(self._pools, 0)
+
+    async def run(self, lane: Lane, work: Callable[[], T]) -> T:
+        if self._waiting[lane] >= lane.most_waiting:
+            raise RefusedError(Refusal.UNAVAILABLE, f"too many {lane.name} are waiting; try again shortly")
+        self._waiting[lane] += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._pools[lane], work)
+        finally:
+            self._waiting[lane] -= 1
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,50 @@
+"""Lists go in order of id, and a cursor is the last id seen, so that no change makes a page repeat or skip a row."""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from heapq import heapify, heappop
+from typing import Any, TypeVar
+
+from nodemanager.api.routing import Parameter
+from nodemanager.model.job_fields import read_count
+
+T = TypeVar("T")
+
+PAGE_ROWS = 1_000
+
+AFTER = Parameter("after", str, {"type": "string"}, "The `next` of the page before.")
+LIMIT = Parameter(
+    "limit",
+    lambda value: read_count(value, least=1, most=PAGE_ROWS),
+    {"type": "integer", "minimum": 1, "maximum": PAGE_ROWS, "default": PAGE_ROWS},
+    "The most rows to return.",
+)
+
+
+def state_filter(states: type[StrEnum]) -> Parameter:
+    names = [state.value for state in states]
+
+    def read(value: object) -> set[str]:
+        chosen = set(str(value).split(","))
+        if not chosen.issubset(names):
+            raise ValueError(f"must be among {', '.join(names)}")
+        return chosen
+
+    return Parameter("state", read, {"type": "string"}, f"Only these, joined by commas: {', '.join(names)}.")
+
+
+def page(ids: list[str], query: Mapping[str, Any], row_of: Callable[[str], T | None]) -> tuple[list[T], str | None]:
+    """One page and the cursor of the next. `row_of` gives None for an id that is to be left out."""
+    after, limit = query.get("after", ""), query.get("limit", PAGE_ROWS)
+    # A heap puts in order only as many ids as the page uses.
+    remaining = [row_id for row_id in ids if row_id > after]
+    heapify(remaining)
+    rows: list[T] = []
+    while remaining:
+        row_id = heappop(remaining)
+        if (row := row_of(row_id)) is not None:
+            if len(rows) == limit:
+                return rows, after
+            rows.append(row)
+            after = row_id
+    return rows, None

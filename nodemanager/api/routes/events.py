@@ -1,0 +1,57 @@
+"""The journal of what happened and why."""
+
+from fastapi import Response
+
+from nodemanager.api.access import Rule
+from nodemanager.api.documents import EventDocument, EventList
+from nodemanager.api.lanes import LISTS
+from nodemanager.api.paging import LIMIT, PAGE_ROWS
+from nodemanager.api.routing import Exchange, Parameter, Route, reply
+from nodemanager.model.job_fields import FieldsError, read_count, read_flag
+from nodemanager.model.journal import Entry
+
+# How far one call looks for a caller's entries among other roles'.
+_MOST_SCANNED = 10 * PAGE_ROWS
+
+
+def list_events(exchange: Exchange) -> Response:
+    """List what happened to the fleet and to the caller's roles, oldest first."""
+    query = exchange.query
+    limit = query.get("limit", PAGE_ROWS)
+    if not query.get("latest"):
+        entries, cursor = _following(exchange, query.get("after", 0), limit)
+    elif "after" in query:
+        raise FieldsError({"latest": "can't be combined with after"})
+    else:
+        entries, cursor = _scan(exchange, None, limit)[0][-limit:], None
+    return reply(EventList(events=[EventDocument.model_validate(entry) for entry in entries], next=cursor))
+
+
+def _following(exchange: Exchange, after: int, limit: int) -> tuple[list[Entry], int | None]:
+    entries, stopped_at = _scan(exchange, after, limit + 1)
+    return (entries[:limit], entries[limit - 1].id) if len(entries) > limit else (entries, stopped_at)
+
+
+def _scan(exchange: Exchange, after: int | None, wanted: int) -> tuple[list[Entry], int | None]:
+    """The entries that the caller may see, and the last id looked at unless the journal ran out."""
+    for window in (wanted, _MOST_SCANNED):
+        scanned = exchange.fleet.entries(after, window)
+        visible = [entry for entry in scanned if entry.role is None or exchange.caller.may_use(entry.role)]
+        if len(scanned) < window:
+            return visible, None
+        if len(visible) >= wanted:
+            break
+    return visible, scanned[-1].id
+
+
+_AFTER = Parameter(
+    "after",
+    lambda value: read_count(value, most=2**63 - 1),
+    {"type": "integer", "minimum": 0},
+    "Only events after the one with this id.",
+)
+_LATEST = Parameter("latest", read_flag, {"type": "boolean", "default": False}, "The last page, not the first.")
+
+ROUTES = (
+    Route("GET", "/v1/events", Rule.VIEW, list_events, {200: EventList}, query=(_AFTER, _LATEST, LIMIT), lane=LISTS),
+)

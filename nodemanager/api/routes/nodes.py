@@ -1,0 +1,74 @@
+"""Nodes."""
+
+from functools import cache
+
+from fastapi import Response
+
+from nodemanager.api.access import Rule
+from nodemanager.api.documents import NodeDocument, NodeList
+from nodemanager.api.lanes import LISTS
+from nodemanager.api.paging import AFTER, LIMIT, page, state_filter
+from nodemanager.api.problems import shown
+from nodemanager.api.routing import Exchange, Parameter, Route, reply
+from nodemanager.fleet.events import Refusal, RefusedError
+from nodemanager.fleet.snapshot import NodeView
+from nodemanager.model.job_fields import read_flag
+from nodemanager.model.nodes import NodeState
+from nodemanager.model.sizes import shape_json
+
+
+def list_nodes(exchange: Exchange) -> Response:
+    """List the nodes of the caller's roles, without those that are gone unless asked."""
+    fleet, query, may_use = exchange.fleet, exchange.query, cache(exchange.caller.may_use)
+    states = query.get("state") or {state for state in NodeState if state is not NodeState.GONE or query.get("all")}
+
+    def wanted(node_id: str) -> NodeView | None:
+        view = fleet.node(node_id)
+        return view if view and view.node.state in states and may_use(view.node.role) else None
+
+    views, cursor = page(fleet.node_ids(), query, wanted)
+    return reply(NodeList(nodes=[_document(view) for view in views], next=cursor))
+
+
+def get_node(exchange: Exchange) -> Response:
+    """Show a node."""
+    view = exchange.fleet.node(exchange.path["id"])
+    if view is None or not exchange.caller.may_use(view.node.role):
+        raise RefusedError(Refusal.NOT_FOUND, f"there is no node {shown(exchange.path['id'])}")
+    return reply(_document(view))
+
+
+def _document(view: NodeView) -> NodeDocument:
+    node = view.node
+    return NodeDocument.model_validate(
+        {
+            **shape_json(node.shape),
+            "id": node.id,
+            "instance_id": node.instance_id,
+            "state": node.state,
+            "reason": node.reason,
+            "address": node.address,
+            "public_address": node.public_address,
+            "zone": node.zone,
+            "image_id": node.image_id,
+            "role": node.role,
+            "requests": view.requests,
+            "held": node.held,
+            "known": node.launch is not None,
+            "free_bytes": view.free_bytes,
+            "created_at": node.created_at,
+            "launched_at": node.launched_at,
+            "ready_at": node.ready_at,
+            "idle_since": node.idle_since,
+            "ended_at": node.ended_at,
+        }
+    )
+
+
+_ALL = Parameter("all", read_flag, {"type": "boolean", "default": False}, "Include nodes that are gone.")
+_QUERY = (state_filter(NodeState), _ALL, AFTER, LIMIT)
+
+ROUTES = (
+    Route("GET", "/v1/nodes", Rule.VIEW, list_nodes, {200: NodeList}, query=_QUERY, lane=LISTS),
+    Route("GET", "/v1/nodes/{id}", Rule.VIEW, get_node, {200: NodeDocument}, errors=(404,)),
+)

@@ -1,0 +1,189 @@
+"""Requests: asking for room, watching it, extending it and giving it back."""
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import cast
+
+from fastapi import Response
+
+from nodemanager.api.access import Rule
+from nodemanager.api.bodies import json_object
+from nodemanager.api.documents import RequestDocument, RequestList
+from nodemanager.api.jobs import (
+    BATCH_SCHEMA,
+    EXTENSION_SCHEMA,
+    JOB_SCHEMA,
+    read_batch,
+    read_extension,
+    read_named_job,
+)
+from nodemanager.api.lanes import CHANGES, LISTS
+from nodemanager.api.paging import AFTER, LIMIT, page, state_filter
+from nodemanager.api.problems import shown
+from nodemanager.api.routing import Exchange, Route, reply
+from nodemanager.fleet.events import Extend, Refusal, RefusedError, Release, Submit
+from nodemanager.fleet.snapshot import NodeView
+from nodemanager.model.job_fields import FieldsError
+from nodemanager.model.quantities import MAX_SECONDS, format_seconds
+from nodemanager.model.requests import Job, Request, RequestState
+
+# `extend_by` reads the limit and then sets it, so two at once would lose one's time.
+_extending = threading.Lock()
+
+
+def list_requests(exchange: Exchange) -> Response:
+    """List the requests of the caller's roles."""
+    fleet, states, may_use = exchange.fleet, exchange.query.get("state"), cache(exchange.caller.may_use)
+
+    def wanted(request_id: str) -> Request | None:
+        request = fleet.request(request_id)
+        if request and (states is None or request.state in states) and may_use(request.needs.role):
+            return request
+        return None
+
+    rows, cursor = page(fleet.request_ids(), exchange.query, wanted)
+    return reply(_list_of(exchange, rows, cursor))
+
+
+def get_request(exchange: Exchange) -> Response:
+    """Show a request."""
+    return reply(_document(_find(exchange, exchange.path["id"]), exchange.fleet.node))
+
+
+def put_request(exchange: Exchange) -> Response:
+    """Ask for room on a node. The same body again changes nothing."""
+    job = read_named_job(exchange.path["id"], json_object(exchange.body), exchange.caller)
+    status = _submit(exchange, [job])
+    return reply(_document(_find(exchange, job.id), exchange.fleet.node), status)
+
+
+def post_requests(exchange: Exchange) -> Response:
+    """Make many requests, all or none."""
+    jobs = read_batch(json_object(exchange.body), exchange.caller)
+    status = _submit(exchange, jobs)
+    return reply(_list_of(exchange, [_find(exchange, job.id) for job in jobs], None), status)
+
+
+def extend_request(exchange: Exchange) -> Response:
+    """Give a request a new time limit."""
+    extension = read_extension(json_object(exchange.body))
+    with _extending:
+        request = _find(exchange, exchange.path["id"])
+        exchange.fleet.call(Extend(request.id, _new_limit(request, extension), exchange.caller.name))
+        return get_request(exchange)
+
+
+def release_request(exchange: Exchange) -> Response:
+    """End a request and free its room. Repeating this changes nothing."""
+    request = _find(exchange, exchange.path["id"])
+    exchange.fleet.call(Release(request.id, exchange.caller.name))
+    return get_request(exchange)
+
+
+def _submit(exchange: Exchange, jobs: list[Job]) -> int:
+    new_ids = cast(set[str], exchange.fleet.call(Submit(tuple(jobs), exchange.caller.name)))
+    return 201 if new_ids else 200
+
+
+def _find(exchange: Exchange, request_id: str) -> Request:
+    """Another role's request looks just like one that does not exist."""
+    request = exchange.fleet.request(request_id)
+    if request is None or not exchange.caller.may_use(request.needs.role):
+        raise RefusedError(Refusal.NOT_FOUND, f"there is no request {shown(request_id)}")
+    return request
+
+
+def _new_limit(request: Request, extension: Mapping[str, float]) -> float:
+    if "time_limit" in extension:
+        return extension["time_limit"]
+    if request.time_limit is None:
+        raise RefusedError(Refusal.CONFLICT, f"request {request.id} has no time limit to extend")
+    total = request.time_limit + extension["extend_by"]
+    if total > MAX_SECONDS:
+        raise FieldsError({"extend_by": f"would take the time limit past {format_seconds(MAX_SECONDS)}"})
+    return total
+
+
+def _list_of(exchange: Exchange, requests: list[Request], cursor: str | None) -> RequestList:
+    find_node = cache(exchange.fleet.node)
+    return RequestList(requests=[_document(request, find_node) for request in requests], next=cursor)
+
+
+def _document(request: Request, find_node: Callable[[str], NodeView | None]) -> RequestDocument:
+    needs = request.needs
+    view = find_node(request.node) if request.node else None
+    # Once a request has ended, its node's address may be someone else's.
+    reachable = view.node if view and request.state is not RequestState.ENDED else None
+    return RequestDocument(
+        id=request.id,
+        state=request.state,
+        reason=request.reason,
+        cores=needs.cores,
+        ram_bytes=needs.ram_bytes,
+        scratch_bytes=needs.scratch_bytes,
+        gpus=needs.gpus,
+        arch=needs.arch,
+        size=needs.size,
+        role=needs.role,
+        preemptible=needs.preemptible,
+        exclusive=needs.exclusive,
+        time_limit=request.time_limit,
+        node=request.node,
+        address=reachable.address if reachable else None,
+        public_address=reachable.public_address if reachable else None,
+        scratch_path=request.scratch_path,
+        price=view.node.shape.price if view else None,
+        created_at=request.created_at,
+        ready_at=request.ready_at,
+        expires_at=request.expires_at,
+        ended_at=request.ended_at,
+    )
+
+
+_ALL = "/v1/requests"
+_ONE = "/v1/requests/{id:path}"  # so that an id with a slash is told what is wrong with it
+
+ROUTES = (
+    Route(
+        "GET",
+        _ALL,
+        Rule.VIEW_OR_REQUEST,
+        list_requests,
+        {200: RequestList},
+        query=(state_filter(RequestState), AFTER, LIMIT),
+        lane=LISTS,
+    ),
+    Route(
+        "POST",
+        _ALL,
+        Rule.REQUEST,
+        post_requests,
+        {200: RequestList, 201: RequestList},
+        errors=(409, 422),
+        body=BATCH_SCHEMA,
+        lane=CHANGES,
+    ),
+    Route("GET", _ONE, Rule.VIEW_OR_REQUEST, get_request, {200: RequestDocument}, errors=(404,)),
+    Route(
+        "PUT",
+        _ONE,
+        Rule.REQUEST,
+        put_request,
+        {200: RequestDocument, 201: RequestDocument},
+        errors=(409, 422),
+        body=JOB_SCHEMA,
+        lane=CHANGES,
+    ),
+    Route(
+        "PATCH",
+        _ONE,
+        Rule.REQUEST,
+        extend_request,
+        {200: RequestDocument},
+        errors=(404, 409),
+        body=EXTENSION_SCHEMA,
+        lane=CHANGES,
+    ),
+    Route("DELETE", _ONE, Rule.REQUEST, release_request, {200: RequestDocument}, errors=(404,), lane=CHANGES),
+)

@@ -1,0 +1,57 @@
+"""What the config offers: sizes, and the classes of volume that they use."""
+
+from fastapi import Response
+
+from nodemanager.api.access import Rule
+from nodemanager.api.documents import ProfileDocument, ProfileList, SizeDocument, SizeList
+from nodemanager.api.lanes import LISTS
+from nodemanager.api.paging import AFTER, LIMIT, page
+from nodemanager.api.routing import Exchange, Route, reply
+from nodemanager.model.shaping import shape_of
+from nodemanager.model.sizes import Size, shape_json
+from nodemanager.model.volumes import Profile
+
+
+def list_sizes(exchange: Exchange) -> Response:
+    """List the sizes, each as its smallest node."""
+    by_id = exchange.fleet.setup().sizes_by_id
+    sizes, cursor = page(list(by_id), exchange.query, by_id.get)
+    return reply(SizeList(sizes=[_size_document(size) for size in sizes], next=cursor))
+
+
+def list_profiles(exchange: Exchange) -> Response:
+    """List the classes of volume that the sizes use."""
+    by_name = {size.profile.name: size.profile for size in exchange.fleet.setup().sizes}
+    profiles, cursor = page(list(by_name), exchange.query, by_name.get)
+    return reply(ProfileList(profiles=[_profile_document(profile) for profile in profiles], next=cursor))
+
+
+def _size_document(size: Size) -> SizeDocument:
+    return SizeDocument.model_validate(
+        {
+            **shape_json(shape_of(size)),
+            "max_scratch_bytes": size.most_scratch_bytes,
+            "profile": size.profile.name,
+            "min_nodes": size.min_nodes,
+            "max_nodes": size.max_nodes,
+        }
+    )
+
+
+def _profile_document(profile: Profile) -> ProfileDocument:
+    own_price = profile.price_per_gib_month
+    return ProfileDocument(
+        name=profile.name,
+        volume_type=profile.volume_type,
+        iops=profile.iops,
+        throughput=profile.throughput,
+        encrypted=profile.encrypted,
+        kms_key_id=profile.kms_key_id,
+        price_per_gib_month=profile.limits.price_per_gib if own_price is None else own_price,
+    )
+
+
+ROUTES = (
+    Route("GET", "/v1/sizes", Rule.VIEW, list_sizes, {200: SizeList}, query=(AFTER, LIMIT), lane=LISTS),
+    Route("GET", "/v1/profiles", Rule.VIEW, list_profiles, {200: ProfileList}, query=(AFTER, LIMIT), lane=LISTS),
+)

@@ -1,0 +1,51 @@
+"""The daemon as a whole: its status, and the probes."""
+
+from importlib.metadata import version
+
+from fastapi import Response
+
+from nodemanager.api.access import Rule
+from nodemanager.api.documents import CapsDocument, CountsDocument, ProbeDocument, StatusDocument, UsageDocument
+from nodemanager.api.problems import problem
+from nodemanager.api.routing import Exchange, Route, reply
+
+VERSION = version("nodemanager")
+
+
+def get_status(exchange: Exchange) -> Response:
+    """Show the whole fleet's use against its caps, and what needs attention."""
+    settings, status = exchange.fleet.setup().settings, exchange.fleet.status()
+    return reply(
+        StatusDocument(
+            cluster=settings.cloud.cluster,
+            region=settings.cloud.region,
+            version=VERSION,
+            key_name=settings.cloud.key_name,
+            caps=CapsDocument.model_validate(settings.daemon.caps),
+            usage=UsageDocument.model_validate(status.usage),
+            counts=CountsDocument.model_validate(status),
+            started_at=status.started_at,
+            listed_at=status.listed_at,
+            problems=list(status.problems),
+            warnings=list(status.warnings),
+        )
+    )
+
+
+def get_health(_: Exchange) -> Response:
+    """Answer for as long as the daemon runs."""
+    return reply(ProbeDocument(ok=True))
+
+
+def get_readiness(exchange: Exchange) -> Response:
+    """Answer 503, with the reasons, while the daemon can't be relied on."""
+    if problems := exchange.fleet.status().problems:
+        return problem(503, "; ".join(problems), problems=list(problems))
+    return reply(ProbeDocument(ok=True))
+
+
+ROUTES = (
+    Route("GET", "/v1/status", Rule.VIEW, get_status, {200: StatusDocument}),
+    Route("GET", "/healthz", Rule.ANYONE, get_health, {200: ProbeDocument}),
+    Route("GET", "/readyz", Rule.ANYONE, get_readiness, {200: ProbeDocument}, errors=(503,)),
+)

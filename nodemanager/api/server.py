@@ -1,0 +1,128 @@
+"""Serves the API from a thread of its own."""
+
+import socket
+import ssl
+import threading
+
+import uvicorn
+
+from nodemanager.api.access import is_loopback
+from nodemanager.api.app import create_app
+from nodemanager.api.lanes import Lanes
+from nodemanager.fleet.snapshot import Fleet
+from nodemanager.model.settings import ApiSettings
+
+_BACKLOG = 4096  # a whole launch's nodes report at nearly the same moment
+_KEEP_ALIVE_SECONDS = 30  # well past the time between a node's reports
+_GRACE_SECONDS = 1  # for calls under way at a stop
+_LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class ApiServer:
+    """Takes its port when it is made, so that a port in use fails the daemon before anything is launched."""
+
+    def __init__(self, settings: ApiSettings) -> None:
+        self._tls = _load_tls(settings)
+        self._socket = _listen(settings.host, settings.port)
+        address, port = self._socket.getsockname()[:2]
+        self._on_loopback = is_loopback(address)
+        self._lanes = Lanes()
+        self._server: _ThreadedServer | None = None
+        self.port: int = port
+        host = _LOOPBACK_FOR_WILDCARD.get(address, settings.host)
+        self.url = f"{'https' if self._tls else 'http'}://{_authority(host, port)}"
+
+    @property
+    def alive(self) -> bool:
+        return self._server is not None and self._server.thread.is_alive()
+
+    def start(self, fleet: Fleet) -> None:
+        """Return once calls are being answered."""
+        config = uvicorn.Config(
+            create_app(fleet, self._lanes, on_loopback=self._on_loopback),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        config.load()
+        config.ssl = self._tls
+        self._server = _ThreadedServer(config, self._socket)
+        self._server.thread.start()
+        self._server.settled.wait()
+        if not self._server.started:
+            raise OSError(f"the API failed to start at {self.url}")
+
+    def stop(self) -> None:
+        """Free the port. Safe before `start`, and more than once."""
+        if self._server is not None:
+            self._server.should_exit = True
+            self._server.thread.join()
+        self._lanes.close()
+        self._socket.close()
+
+
+class _ThreadedServer(uvicorn.Server):
+    """Off the main thread, uvicorn leaves signals alone."""
+
+    def __init__(self, config: uvicorn.Config, listener: socket.socket) -> None:
+        super().__init__(config)
+        self.settled = threading.Event()  # it serves, or has failed to
+        self.thread = threading.Thread(target=self._run_on, args=(listener,), name="api", daemon=True)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.settled.set()
+
+    def _run_on(self, listener: socket.socket) -> None:
+        try:
+            self.run([listener])
+        finally:
+            self.settled.set()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        # Of a name's addresses, IPv4 sorts first, and is the one that every client tries.
+        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        listener = socket.create_server(
+            address[:2], family=family, backlog=_BACKLOG, dualstack_ipv6=address[0] == "::"
+        )  # sets SO_REUSEADDR
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise OSError(f"cannot listen on {_authority(host, port)}: {cause}") from error
+    # Connections inherit this. Without it, a reply's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _load_tls(settings: ApiSettings) -> ssl.SSLContext | None:
+    if settings.tls_cert is None:
+        if settings.tls_key is not None:
+            raise OSError("tls_key is set without tls_cert")
+        return None
+    for key, path in (("tls_cert", settings.tls_cert), ("tls_key", settings.tls_key or settings.tls_cert)):
+        try:
+            path.open("rb").close()  # OpenSSL would not say which file it can't read
+        except OSError as error:
+            raise OSError(f"cannot read {key} {path}: {error.strerror}") from error
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        # With no password, OpenSSL would wait for one at the terminal.
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except ssl.SSLError as error:
+        raise OSError(
+            f"tls_cert {settings.tls_cert} and tls_key {settings.tls_key} must be a PEM certificate "
+            f"and its own key, with no passphrase ({error.reason or 'unreadable'})"
+        ) from error
+    return context
+
+
+def _authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
