@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 
 from botocore import exceptions as boto
 from botocore.parsers import ResponseParserError
@@ -11,6 +12,8 @@ from nodemanager.model.cloud import CloudError, Failure
 
 MAX_MESSAGE_CHARS = 500
 HIDDEN = "[hidden]"
+_ECHO_CHARS = 16  # a message and a boot script share shorter stretches by chance
+_SHORTEST_SECRET_CHARS = 5  # hiding a dummy key such as "a" would shred the message
 
 _CODES = {
     # The first means that an instance exists under this token. The rest are the server's faults, whatever the status.
@@ -105,16 +108,29 @@ def no_credentials() -> CloudError:
     )
 
 
-def expired_credentials() -> CloudError:
-    return CloudError(Failure.DENIED, "ExpiredCredentials", _RENEW)
+def bad_credentials(cause: Exception) -> CloudError:
+    return CloudError(Failure.DENIED, "BadCredentials", f"The AWS credentials can't be loaded: {printable(str(cause))}")
 
 
 def printable(text: str, secrets: Iterable[str] = ()) -> str:
     """Outside text as one short line with no secret in it."""
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        text = text.replace(secret, HIDDEN)
+    text = _hide_echoes(text[: 4 * MAX_MESSAGE_CHARS], secrets)
     line = " ".join(_SECRET_SHAPES.sub(HIDDEN, text).split())[:MAX_MESSAGE_CHARS]
     return "".join(char for char in line if char.isprintable())
+
+
+def _hide_echoes(text: str, secrets: Iterable[str]) -> str:
+    """Hide every stretch that the text shares with a secret, as an echo may be cut short at either end."""
+    echoed: set[int] = set()
+    for secret in secrets:
+        width = min(len(secret), _ECHO_CHARS)
+        if width < _SHORTEST_SECRET_CHARS:
+            continue
+        for start in range(len(text) - width + 1):
+            if text[start : start + width] in secret:
+                echoed.update(range(start, start + width))
+    runs = groupby(range(len(text)), key=echoed.__contains__)
+    return "".join(HIDDEN if hide else "".join(text[index] for index in run) for hide, run in runs)
 
 
 @contextmanager
@@ -129,8 +145,7 @@ def boto_errors() -> Iterator[None]:
     except boto.NoCredentialsError:
         raise no_credentials() from None
     except _CREDENTIAL_ERRORS as error:
-        message = f"The AWS credentials can't be loaded: {printable(str(error))}"
-        raise CloudError(Failure.DENIED, "BadCredentials", message) from None
+        raise bad_credentials(error) from None
     except (boto.ParamValidationError, boto.InvalidRegionError) as error:
         raise CloudError(Failure.INVALID, type(error).__name__, printable(str(error))) from None
     except ResponseParserError:
@@ -141,4 +156,4 @@ def boto_errors() -> Iterator[None]:
         # botocore has no class for credentials that are still out of date after a refresh.
         if "credentials are still expired" not in str(error):
             raise
-        raise expired_credentials() from None
+        raise CloudError(Failure.DENIED, "ExpiredCredentials", _RENEW) from None

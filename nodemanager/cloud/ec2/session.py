@@ -2,6 +2,8 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -10,7 +12,7 @@ from botocore.config import Config
 from botocore.credentials import Credentials, ReadOnlyCredentials
 from botocore.utils import get_environ_proxies
 
-from nodemanager.cloud.ec2.errors import boto_errors, no_credentials, printable
+from nodemanager.cloud.ec2.errors import bad_credentials, boto_errors, no_credentials, printable
 from nodemanager.model.cloud import CloudError, Failure
 from nodemanager.model.settings import CloudSettings
 
@@ -68,7 +70,7 @@ class AwsSession:
 
     def frozen_credentials(self) -> ReadOnlyCredentials:
         """Credentials for one request, renewed first if they are about to expire."""
-        with boto_errors():
+        with _credential_errors():
             return self._find_credentials().get_frozen_credentials()
 
     def endpoint(self, service: str) -> Endpoint:
@@ -79,12 +81,8 @@ class AwsSession:
         return Endpoint(meta.endpoint_url, meta.region_name, get_environ_proxies(meta.endpoint_url), ca_bundle)
 
     def _find_credentials(self) -> Credentials:
-        with self._lock:
-            try:
-                found: Credentials | None = self._core.get_credentials()
-            except (OSError, ValueError) as error:  # a credential_process that is missing, or prints no JSON
-                message = f"The AWS credentials can't be loaded: {printable(str(error))}"
-                raise CloudError(Failure.DENIED, "BadCredentials", message) from None
+        with self._lock, _credential_errors():
+            found: Credentials | None = self._core.get_credentials()
         if found is None:
             raise no_credentials()
         return found
@@ -95,7 +93,6 @@ class AwsSession:
             read_timeout=READ_TIMEOUT_SECONDS,
             retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
             proxies={} if self._isolated else None,
-            ignore_configured_endpoint_urls=True if self._isolated else None,
         )
         try:
             return self._core.create_client(
@@ -109,10 +106,19 @@ class AwsSession:
             raise CloudError(Failure.INVALID, "BadSettings", printable(str(error))) from None
 
 
+@contextmanager
+def _credential_errors() -> Iterator[None]:
+    try:
+        with boto_errors():
+            yield
+    except (OSError, ValueError) as error:  # a credential_process that is missing, or prints no JSON
+        raise bad_credentials(error) from None
+
+
 def _isolated_session(key_id: str, secret: str) -> botocore.session.Session:
     """Every botocore setting at its default, whatever the environment and ~/.aws say."""
     defaults = {name: default for name, (_, _, default, _) in botocore.session.Session.SESSION_VARIABLES.items()}
-    defaults |= {"config_file": os.devnull, "credentials_file": os.devnull}
+    defaults |= {"config_file": os.devnull, "credentials_file": os.devnull, "ignore_configured_endpoint_urls": True}
     session = botocore.session.Session({name: (None, None, value, None) for name, value in defaults.items()})
     session.set_credentials(key_id, secret)
     return session

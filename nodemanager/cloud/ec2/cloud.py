@@ -1,0 +1,98 @@
+"""EC2 behind the daemon's cloud interface."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+from xml.etree.ElementTree import Element
+
+from nodemanager.cloud.ec2.connection import SignedConnection, new_http_pool
+from nodemanager.cloud.ec2.deadline import Deadline
+from nodemanager.cloud.ec2.driver import Ec2Driver, flatten
+from nodemanager.cloud.ec2.errors import unreadable_reply
+from nodemanager.cloud.ec2.launch import create_node_arguments
+from nodemanager.cloud.ec2.replies import items, read_console, read_volume
+from nodemanager.cloud.ec2.session import AwsSession
+from nodemanager.model.cloud import CLUSTER_TAG, CloudError, CloudVolume, Failure, Instance, LaunchOrder
+
+T = TypeVar("T")
+
+_NO_SUCH_INSTANCE = "InvalidInstanceID.NotFound"
+
+
+class Ec2Cloud:
+    """Implements `Cloud`. `timeout` is in seconds and covers a whole method: credentials, and every page."""
+
+    def __init__(self, session: AwsSession, timeout: float = 30) -> None:
+        self._session = session
+        self._timeout = timeout
+        self._pool = new_http_pool()
+
+    def launch(self, order: LaunchOrder) -> list[Instance]:
+        nodes = self._run(lambda driver: driver.create_node(**create_node_arguments(order)))
+        instances: list[Instance] = [node.extra["instance"] for node in nodes]
+        # The reply may leave out tags that were applied all the same.
+        return [replace(instance, tags={**order.tags, **instance.tags}) for instance in instances]
+
+    def list_instances(self, cluster: str) -> list[Instance]:
+        nodes = self._run(lambda driver: driver.list_nodes(ex_filters={f"tag:{CLUSTER_TAG}": cluster}))
+        # By id, as one can be on two pages. The filter is not trusted: the daemon may stop what is listed.
+        instances: dict[str, Instance] = {node.id: node.extra["instance"] for node in nodes}
+        return [instance for instance in instances.values() if instance.tags.get(CLUSTER_TAG) == cluster]
+
+    def find_instance(self, instance_id: str) -> Instance | None:
+        try:
+            nodes = self._run(lambda driver: driver.list_nodes(ex_node_ids=[instance_id]))
+        except CloudError as error:
+            if _says_no_such_instance(error):
+                return None
+            raise
+        instances: list[Instance] = [node.extra["instance"] for node in nodes]
+        if any(instance.id != instance_id for instance in instances):
+            raise unreadable_reply("it is about another instance")
+        return instances[0] if instances else None
+
+    def terminate(self, instance_ids: Sequence[str]) -> None:
+        if not instance_ids:
+            return
+        reply = self._call("TerminateInstances", flatten("InstanceId", list(dict.fromkeys(instance_ids))))
+        if set(instance_ids) - {item.findtext("instanceId") for item in items(reply, "instancesSet")}:
+            raise unreadable_reply("it leaves out an instance that was to be terminated")
+
+    def console_output(self, instance_id: str) -> str:
+        try:
+            return read_console(self._run(lambda driver: _get_console(driver, instance_id)))
+        except CloudError as error:
+            if _says_no_such_instance(error):  # as a new one may be for minutes
+                return ""
+            raise
+
+    def list_volumes(self, cluster: str) -> list[CloudVolume]:
+        found = self._run(lambda driver: driver.ex_describe_volumes({f"tag:{CLUSTER_TAG}": cluster}))
+        volumes = {volume.id: volume for volume in map(read_volume, found)}
+        return [volume for volume in volumes.values() if volume.tags.get(CLUSTER_TAG) == cluster]
+
+    def delete_volume(self, volume_id: str) -> None:
+        if self._call("DeleteVolume", {"VolumeId": volume_id}).findtext("return") == "false":
+            raise unreadable_reply("it neither confirms the deletion nor names an error")
+
+    def _call(self, action: str, params: Mapping[str, str]) -> Element:
+        return self._run(lambda driver: driver.ex_call(action, params))
+
+    def _run(self, work: Callable[[Ec2Driver], T]) -> T:
+        deadline = Deadline(self._timeout)
+        driver = Ec2Driver(SignedConnection(self._session, self._pool, deadline))
+        return deadline.run(lambda: work(driver))
+
+
+def _says_no_such_instance(error: CloudError) -> bool:
+    return error.failure is Failure.NOT_FOUND and error.code == _NO_SUCH_INSTANCE
+
+
+def _get_console(driver: Ec2Driver, instance_id: str) -> Element:
+    """Only Nitro types give the latest output. The rest have a copy that was made soon after the boot."""
+    try:
+        return driver.ex_call("GetConsoleOutput", {"InstanceId": instance_id, "Latest": "true"})
+    except CloudError as error:
+        if error.code != "UnsupportedOperation":
+            raise
+    return driver.ex_call("GetConsoleOutput", {"InstanceId": instance_id})

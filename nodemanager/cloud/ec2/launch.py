@@ -1,0 +1,101 @@
+"""A launch order as the arguments of libcloud's `create_node`.
+
+They depend on nothing but the order, as EC2 refuses a client token that comes back with other parameters.
+"""
+
+from typing import Any
+
+from libcloud.compute.base import NodeImage, NodeSize
+
+from nodemanager.cloud.ec2.driver import flatten
+from nodemanager.model.cloud import NAME_TAG, LaunchOrder
+from nodemanager.model.volumes import Volume
+
+_ONE_TIME_SPOT = {
+    "MarketType": "spot",
+    "SpotOptions": {"SpotInstanceType": "one-time", "InstanceInterruptionBehavior": "terminate"},
+}
+
+
+def create_node_arguments(order: LaunchOrder) -> dict[str, Any]:
+    return {
+        "name": order.tags.get(NAME_TAG, order.shape.size),
+        "size": NodeSize(order.shape.instance_type, None, None, None, None, None, None),
+        "image": NodeImage(order.image.id, None, None),
+        "ex_mincount": 1,
+        "ex_maxcount": order.count,
+        "ex_clienttoken": order.client_token,
+        "ex_userdata": order.user_data,
+        "ex_keyname": order.key_name,
+        "ex_terminate_on_shutdown": True,  # a stopped instance's volumes would bill on
+        "ex_blockdevicemappings": _mappings(order),
+        "ex_parameters": _parameters_beyond_libcloud(order),
+    }
+
+
+def _mappings(order: LaunchOrder) -> list[dict[str, Any]]:
+    storage = [
+        {"DeviceName": device, "VirtualName": f"ephemeral{number}"}
+        for number, device in enumerate(order.shape.storage_devices)
+    ]
+    return [*_image_mappings(order), *storage, *map(_scratch_mapping, order.shape.volumes)]
+
+
+def _image_mappings(order: LaunchOrder) -> list[dict[str, Any]]:
+    """An image may ask that its volumes outlive the instance; each would then be left behind, billing."""
+    sizes_gib = {entry.device: entry.size_gib for entry in order.image.devices if entry.virtual_name is None}
+    if order.root_volume_gib is not None:
+        sizes_gib[order.image.root_device] = order.root_volume_gib
+    return [
+        {"DeviceName": device, "Ebs": {"VolumeSize": size_gib, "DeleteOnTermination": True}}
+        for device, size_gib in sizes_gib.items()
+    ]
+
+
+def _scratch_mapping(volume: Volume) -> dict[str, Any]:
+    profile = volume.profile
+    return {
+        "DeviceName": volume.device,
+        "Ebs": {
+            "VolumeType": profile.volume_type,
+            "VolumeSize": volume.size_gib,
+            "Iops": profile.iops,
+            "Throughput": profile.throughput,
+            "Encrypted": profile.encrypted or None,  # unsaid, the account's default holds
+            "KmsKeyId": profile.kms_key_id,
+            "DeleteOnTermination": True,
+        },
+    }
+
+
+def _parameters_beyond_libcloud(order: LaunchOrder) -> dict[str, str]:
+    tags = [{"Key": key, "Value": value} for key, value in sorted(order.tags.items())]
+    return {
+        **flatten("TagSpecification", [{"ResourceType": kind, "Tag": tags} for kind in ("instance", "volume") if tags]),
+        **flatten("MetadataOptions", {"HttpEndpoint": "enabled", "HttpTokens": "required"}),
+        **flatten("InstanceMarketOptions", _ONE_TIME_SPOT if order.shape.preemptible else None),
+        **_iam_profile(order.iam_profile),
+        **_network(order),
+    }
+
+
+def _iam_profile(profile: str | None) -> dict[str, str]:
+    """libcloud takes an ARN of any partition but the first for a name."""
+    if not profile:
+        return {}
+    return {"IamInstanceProfile.Arn" if profile.startswith("arn:") else "IamInstanceProfile.Name": profile}
+
+
+def _network(order: LaunchOrder) -> dict[str, str]:
+    """libcloud can't say "no public address", nor name groups without a subnet."""
+    if order.public_ip is None:
+        return flatten("SubnetId", order.subnet_id) | flatten("SecurityGroupId", order.security_groups)
+    # Only an interface takes the setting, and EC2 then wants the subnet and the groups there too.
+    interface = {
+        "DeviceIndex": 0,
+        "AssociatePublicIpAddress": order.public_ip,
+        "DeleteOnTermination": True,
+        "SubnetId": order.subnet_id,
+        "SecurityGroupId": order.security_groups,
+    }
+    return flatten("NetworkInterface", [interface])

@@ -1,0 +1,112 @@
+"""EC2's XML as our values. Whatever is not clearly EC2's answer to the call is an error, never "nothing there"."""
+
+import base64
+from xml.etree.ElementTree import Element, ParseError, fromstring
+
+from nodemanager.cloud.ec2.errors import printable, unreadable_reply
+from nodemanager.model.cloud import CloudVolume, Instance, InstanceState
+
+API_VERSION = "2016-11-15"
+_NAMESPACE = f"http://ec2.amazonaws.com/doc/{API_VERSION}"
+_RECLAIMED = ("Server.SpotInstanceTermination", "Server.SpotInstanceShutdown")
+
+
+def read_result(action: str, body: bytes) -> Element:
+    """The reply's root, with no namespace on any tag."""
+    root = _parse(body)
+    # EC2 ends the namespace with a slash, and moto doesn't.
+    if root is None or root.tag not in (f"{{{_NAMESPACE}/}}{action}Response", f"{{{_NAMESPACE}}}{action}Response"):
+        raise unreadable_reply(f"it is no answer to {action}; check endpoint_url and any proxy")
+    return _without_namespaces(root)
+
+
+def read_error(body: bytes) -> tuple[str, str]:
+    """The code and the message, both empty unless this is EC2's error document."""
+    root = _parse(body)
+    error = None if root is None else _without_namespaces(root).find("Errors/Error")
+    if error is None:
+        return "", ""
+    return error.findtext("Code", "").strip(), error.findtext("Message", "")
+
+
+def items(parent: Element, name: str) -> list[Element]:
+    """EC2 sends a list even when it is empty, so a missing one must not read as an empty one."""
+    found = parent.find(name)
+    if found is None:
+        raise unreadable_reply(f"it has no {name}")
+    return found.findall("item")
+
+
+def read_instance(item: Element) -> Instance:
+    try:
+        state = InstanceState(_required(item, "instanceState/name"))
+    except ValueError:
+        raise unreadable_reply("an instance is in no known state") from None
+    return Instance(
+        id=_required(item, "instanceId"),
+        state=state,
+        instance_type=_required(item, "instanceType"),
+        tags=_tags(item),
+        image_id=_text(item, "imageId"),
+        zone=_text(item, "placement/availabilityZone"),
+        address=_text(item, "privateIpAddress"),
+        public_address=_text(item, "ipAddress"),
+        preemptible=_text(item, "instanceLifecycle") == "spot",
+        reclaimed=_text(item, "stateReason/code") in _RECLAIMED,
+        state_reason=None if state in (InstanceState.PENDING, InstanceState.RUNNING) else _state_reason(item),
+    )
+
+
+def read_volume(item: Element) -> CloudVolume:
+    size = _required(item, "size")
+    if not size.isdecimal():
+        raise unreadable_reply("a volume's size is no number")
+    return CloudVolume(
+        id=_required(item, "volumeId"),
+        size_gib=int(size),
+        volume_type=_required(item, "volumeType"),
+        tags=_tags(item),
+        available=_required(item, "status") == "available",
+    )
+
+
+def read_console(reply: Element) -> str:
+    try:
+        return base64.b64decode(reply.findtext("output", "")).decode(errors="replace")
+    except ValueError:
+        raise unreadable_reply("the console output is not base64") from None
+
+
+def _state_reason(item: Element) -> str | None:
+    code = _text(item, "stateReason/code") or ""
+    message = _text(item, "stateReason/message") or _text(item, "reason") or ""
+    # The message mostly starts with the code already.
+    return printable(message if message.startswith(code) else f"{code}: {message}".removesuffix(": ")) or None
+
+
+def _tags(item: Element) -> dict[str, str]:
+    return {tag.findtext("key", ""): tag.findtext("value", "") for tag in item.findall("tagSet/item")}
+
+
+def _text(item: Element, path: str) -> str | None:
+    return item.findtext(path, "").strip() or None
+
+
+def _required(item: Element, path: str) -> str:
+    text = _text(item, path)
+    if text is None:
+        raise unreadable_reply(f"an item has no {path}")
+    return text
+
+
+def _parse(body: bytes) -> Element | None:
+    try:
+        return fromstring(body.lstrip())
+    except (ParseError, LookupError, ValueError):  # the last two for an encoding that Python lacks
+        return None
+
+
+def _without_namespaces(root: Element) -> Element:
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    return root
