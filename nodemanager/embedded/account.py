@@ -79,7 +79,8 @@ class Account:
 
     def add_security_group(self, name: str, group_id: str | None) -> str:
         group = self.ec2.create_security_group(name, description=name)
-        return _rename(group, group_id, self.ec2.groups[group.vpc_id])
+        group.group_id = _rename(group, group_id, self.ec2.groups[group.vpc_id])
+        return str(group.id)
 
     def add_iam_profile(self, name: str) -> str:
         profile = iam_backends[self.id][self.ec2.partition].create_instance_profile(name, path="/", role_names=[])

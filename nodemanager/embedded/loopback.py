@@ -3,6 +3,7 @@
 import socket
 import threading
 from contextlib import suppress
+from socketserver import TCPServer
 from typing import Any
 from weakref import WeakSet
 from wsgiref.types import WSGIApplication
@@ -26,6 +27,9 @@ class LoopbackServer(ThreadedWSGIServer):
         self._connections: WeakSet[socket.socket] = WeakSet()
         self._thread = threading.Thread(target=self._serve, name="embedded-cloud", daemon=True)
         self._thread.start()
+
+    def server_bind(self) -> None:
+        TCPServer.server_bind(self)  # HTTPServer's adds a reverse look-up, which can stall a machine that is offline
 
     def process_request(self, request: Any, client_address: Any) -> None:
         self._connections.add(request)

@@ -95,7 +95,7 @@ class EmbeddedCloud:
                     endpoint_url=self.endpoint_url,
                     aws_access_key_id=self.credentials.access_key,
                     aws_secret_access_key=self.credentials.secret_key,
-                    config=Config(proxies={}, retries={"total_max_attempts": 1}, defaults_mode="legacy"),
+                    config=Config(proxies={}, retries={"total_max_attempts": 1}),
                 )
             return self._clients[service]
 
@@ -134,6 +134,7 @@ def _session() -> botocore.session.Session:
     return botocore.session.Session(
         session_vars={
             "profile": (None, None, None, None),
+            "defaults_mode": (None, None, "legacy", None),  # `auto` would ask the metadata service
             "config_file": (None, None, os.devnull, None),
             "credentials_file": (None, None, os.devnull, None),
         }

@@ -1,0 +1,158 @@
+"""Plays the embedded cloud's instances. Their user data is read, and never run."""
+
+import gzip
+import json
+import re
+import shlex
+import threading
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from typing import Self
+from urllib.parse import urlsplit
+
+import requests
+
+from nodemanager.embedded.records import Fields, Machine
+from nodemanager.embedded.server import EmbeddedCloud
+from nodemanager.model.quantities import MIB
+from nodemanager.model.reports import CONSOLE_MARKER
+
+MESSAGE = "Simulated node: its boot script was not run."
+
+_FILESYSTEM_SHARE = 0.002
+_FILESYSTEM_BYTES = 100 * MIB
+_USABLE_MEMORY = 0.96
+_TICK_SECONDS = 0.05
+_REPLY_SECONDS = 5
+
+
+@dataclass(slots=True)
+class _Node:
+    machine: Machine
+    due: float
+    url: str
+    token: str = field(repr=False)
+    on_console: bool = False
+    directories: set[str] = field(default_factory=set)
+
+
+class SimulatedNodes:
+    """For the length of a `with` block, each running instance boots, reports and checks in as a real node would.
+
+    `alter` sees each report before it goes out, and returns the report to send, or None for silence. It may be
+    replaced at any time.
+    """
+
+    def __init__(
+        self,
+        cloud: EmbeddedCloud,
+        boot_seconds: float = 1.0,
+        check_in_seconds: float = 0.5,
+        alter: Callable[[Fields], Fields | None] = lambda report: report,
+    ) -> None:
+        self.alter = alter
+        self._cloud = cloud
+        self._boot_seconds = boot_seconds
+        self._check_in_seconds = check_in_seconds
+        self._nodes: dict[str, _Node] = {}
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="simulated-nodes", daemon=True)
+        self._http = requests.Session()
+        self._http.trust_env = False  # no proxies, and no .netrc in place of the token
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self._http.close()
+
+    def _run(self) -> None:
+        while not self._stopping.wait(_TICK_SECONDS):
+            self._nodes = {
+                machine.instance_id: self._nodes.get(machine.instance_id) or self._power_on(machine)
+                for machine in self._cloud.running()
+            }
+            for node in self._nodes.values():
+                if node.due <= time.monotonic() and not self._stopping.is_set():
+                    changed = self._check_in(node)
+                    node.due = time.monotonic() + (0 if changed else self._check_in_seconds)
+
+    def _power_on(self, machine: Machine) -> _Node:
+        script = _script(machine.user_data)
+        url, token = _variable(script, "NODEMANAGER_REPORT_URL"), _variable(script, "NODEMANAGER_REPORT_TOKEN")
+        return _Node(machine, time.monotonic() + self._boot_seconds, url if is_loopback(url) else "", token)
+
+    def _check_in(self, node: _Node) -> bool:
+        """Returns whether the reply changed the node's directories."""
+        report = self.alter(_measure(node))
+        if report is None:
+            return False
+        if not node.on_console:
+            self._cloud.write_console(node.machine.instance_id, f"{CONSOLE_MARKER}{json.dumps(report)}\n")
+            node.on_console = True
+        before = node.directories
+        if node.url:
+            reply = self._post(node, report)
+            node.directories = (before | _names(reply, "make")) - _names(reply, "remove")
+        return node.directories != before
+
+    def _post(self, node: _Node, report: Fields) -> object:
+        """The daemon's reply, or None if it didn't hear. The next check-in is the retry."""
+        headers = {"Authorization": f"Bearer {node.token}"}
+        with suppress(requests.RequestException):
+            reply = self._http.post(
+                node.url, json=report, headers=headers, timeout=_REPLY_SECONDS, allow_redirects=False
+            )
+            if reply.status_code == requests.codes.ok:
+                return reply.json()
+        return None
+
+
+def is_loopback(url: str) -> bool:
+    # Parsers disagree on where the host is in a URL with a backslash or a user name.
+    if "\\" in url or "@" in url:
+        return False
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _measure(node: _Node) -> Fields:
+    raw_bytes = node.machine.blank_disk_bytes
+    return {
+        "instance_id": node.machine.instance_id,
+        "ok": True,
+        "scratch_bytes": max(int(raw_bytes * (1 - _FILESYSTEM_SHARE)) - _FILESYSTEM_BYTES, 0),
+        "ram_bytes": int(node.machine.memory_bytes * _USABLE_MEMORY),
+        "message": MESSAGE,
+        "directories": sorted(node.directories),
+    }
+
+
+def _names(reply: object, key: str) -> set[str]:
+    names = reply.get(key) if isinstance(reply, dict) else None
+    return set(map(str, names)) if isinstance(names, list) else set()
+
+
+def _script(user_data: bytes) -> str:
+    """Like cloud-init, take for plain text whatever doesn't unzip."""
+    with suppress(OSError, EOFError, zlib.error):
+        user_data = gzip.decompress(user_data)
+    return user_data.decode(errors="replace")
+
+
+def _variable(script: str, name: str) -> str:
+    line = re.search(rf"^{name}=(.*)$", script, re.MULTILINE)
+    with suppress(ValueError):  # an unclosed quote
+        if line and (words := shlex.split(line[1])):
+            return words[0]
+    return ""
