@@ -29,7 +29,7 @@ _CODES = {
         "InsufficientInstanceCapacity InsufficientCapacity InsufficientHostCapacity InsufficientVolumeCapacity "
         "InsufficientReservedInstanceCapacity UnfulfillableCapacity Unsupported SpotMaxPriceTooLow"
     ),
-    Failure.SUBNET: "InsufficientFreeAddressesInSubnet InvalidSubnetID.NotFound",
+    Failure.SUBNET: "InsufficientFreeAddressesInSubnet",
     Failure.QUOTA: "MaxSpotInstanceCountExceeded MaxIOPSLimitExceeded VolumeIOPSLimit",
     Failure.DENIED: (
         "AccessDenied AccessDeniedException AuthFailure Blocked ExpiredToken ExpiredTokenException "

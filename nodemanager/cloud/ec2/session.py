@@ -12,7 +12,7 @@ from botocore.config import Config
 from botocore.credentials import Credentials, ReadOnlyCredentials
 from botocore.utils import get_environ_proxies
 
-from nodemanager.cloud.ec2.errors import bad_credentials, boto_errors, no_credentials, printable
+from nodemanager.cloud.ec2.errors import bad_credentials, boto_errors, no_credentials, printable, unreadable_reply
 from nodemanager.model.cloud import CloudError, Failure
 from nodemanager.model.settings import CloudSettings
 
@@ -48,6 +48,8 @@ class AwsSession:
         self._core = _isolated_session(*credentials) if credentials else botocore.session.Session()
         # Assuming a role calls STS, which must be the one in this region's partition.
         self._core.set_config_variable("region", settings.region)
+        for service in ("ec2", "sts"):
+            self._core.register(f"after-call.{service}", _refuse_foreign_reply)
         self._clients: dict[tuple[str, str], Any] = {}
         self._lock = threading.RLock()  # boto3's clients are thread-safe, but its sessions are not
 
@@ -104,6 +106,15 @@ class AwsSession:
             )
         except ValueError as error:  # a malformed endpoint or region
             raise CloudError(Failure.INVALID, "BadSettings", printable(str(error))) from None
+
+
+def _refuse_foreign_reply(**call: Any) -> None:
+    """botocore reads any well-formed XML, a proxy's sign-in page say, as an empty answer."""
+    response, action = call["http_response"], call["model"].name
+    if response.status_code >= 300 or response.raw is None:  # an error, or botocore's Stubber
+        return
+    if f"<{action}Response".encode() not in response.content:
+        raise unreadable_reply(f"it is no answer to {action}; check endpoint_url and any proxy")
 
 
 @contextmanager
