@@ -23,10 +23,19 @@ _BYTE_UNITS = {"b": 1} | {
     for suffix, base in (("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000))
 }
 _TIME_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_TIME_WORDS = {"d": "d|days?", "h": "h|hrs?|hours?", "m": "m|mins?|minutes?", "s": "s|secs?|seconds?"}
 
 
 class QuantityError(ValueError):
     """Text that is not the quantity asked for. The message says how to write one."""
+
+    def __init__(self, cause: str, suggestion: str) -> None:
+        super().__init__(cause, suggestion)
+        self.cause = cause
+        self.suggestion = suggestion
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.suggestion}"
 
 
 def parse_bytes(text: str) -> int:
@@ -36,24 +45,24 @@ def parse_bytes(text: str) -> int:
         raise _unreadable(text, "an amount of bytes", "500 (GiB), 1.5T or 100 GB")
     number, unit = Fraction(match[1]), match[2]
     if not unit and number >= BARE_LIMIT:
-        raise QuantityError(f"{match[1]} needs a unit, as a bare number is GiB; write {match[1]}M or {match[1]}G")
+        raise QuantityError(f"{match[1]} needs a unit, as a bare number is GiB", f"write {match[1]}M or {match[1]}G")
     amount = math.ceil(number * _BYTE_UNITS.get(unit, GIB))
     if amount > MAX_BYTES:
-        raise QuantityError(f"{_quoted(text)} is too large; the most is {format_bytes(MAX_BYTES)}")
+        raise QuantityError(f"{_quoted(text)} is too large", f"the most is {format_bytes(MAX_BYTES)}")
     return amount
 
 
 def parse_seconds(text: str) -> float:
-    """Read `90` (seconds), `10m` or `1h30m`."""
+    """Read `90` (seconds), `10m`, `1h30m` or `2 hours`."""
     written = text.strip().lower()
     if re.fullmatch(_NUMBER, written):
         written += "s"
-    match = re.fullmatch("".join(rf"(?:({_NUMBER})\s*{unit}\s*)?" for unit in _TIME_UNITS), written)
+    match = re.fullmatch("".join(rf"(?:({_NUMBER})\s*(?:{words})\s*)?" for words in _TIME_WORDS.values()), written)
     if not written or not match:
         raise _unreadable(text, "a length of time", "90s, 10m, 1h30m or 1d")
     seconds = sum(float(part or 0) * unit for part, unit in zip(match.groups(), _TIME_UNITS.values(), strict=True))
     if seconds > MAX_SECONDS:
-        raise QuantityError(f"{_quoted(text)} is too long; the most is {format_seconds(MAX_SECONDS)}")
+        raise QuantityError(f"{_quoted(text)} is too long", f"the most is {format_seconds(MAX_SECONDS)}")
     return seconds
 
 
@@ -98,10 +107,10 @@ def counted(count: int, noun: str) -> str:
 
 def _unreadable(text: str, kind: str, examples: str) -> QuantityError:
     if re.search(r"[0-9],[0-9]", text):
-        return QuantityError(f"the comma in {_quoted(text)} is ambiguous; use a point for decimals and no separators")
+        return QuantityError(f"the comma in {_quoted(text)} is ambiguous", "use a point for decimals and no separators")
     if text.strip().startswith("-"):
-        return QuantityError(f"{_quoted(text)} is negative; write it like {examples}")
-    return QuantityError(f"{_quoted(text)} is not {kind}; write it like {examples}")
+        return QuantityError(f"{_quoted(text)} is negative", f"write it like {examples}")
+    return QuantityError(f"{_quoted(text)} is not {kind}", f"write it like {examples}")
 
 
 def _quoted(text: str) -> str:

@@ -1,0 +1,130 @@
+"""Every section and key, and the parser of each. Defaults are those of the values that the keys fill."""
+
+import re
+from collections.abc import Mapping
+
+from nodemanager.config.addresses import listen_address, url
+from nodemanager.config.directories import node_directory
+from nodemanager.config.notes import quoted
+from nodemanager.config.parsers import (
+    BadValueError,
+    Parser,
+    amount,
+    count,
+    flag,
+    list_of,
+    one_of,
+    positive,
+    price,
+    seconds,
+    shaped,
+    text,
+)
+from nodemanager.config.tags import tags
+from nodemanager.config.written import Written
+from nodemanager.model.allowance import ALLOWANCES
+from nodemanager.model.machines import ARCHES
+from nodemanager.model.quantities import GIB
+from nodemanager.model.roles import role_problem
+from nodemanager.model.settings import PERMISSIONS
+from nodemanager.model.volumes import VOLUME_TYPES
+
+
+def _root_volume_gib(written: Written) -> int:
+    gib, most = -(-amount(written) // GIB), max(limits.max_gib for limits in VOLUME_TYPES.values())
+    if not 1 <= gib <= most:
+        raise BadValueError(f"no volume has {gib:,} GiB", f"use 1 to {most:,} GiB")
+    return gib
+
+
+def _throughput(written: Written) -> int:
+    return count(re.sub(r"(?i)(?<=[0-9]) *MiB/s$", "", text(written)))
+
+
+def _role_pattern(written: Written) -> str:
+    pattern = text(written)
+    if pattern != "%" and (problem := role_problem(pattern.removesuffix("/%"))):
+        raise BadValueError(f"{quoted(pattern)} is not a role, as {problem}", "write it like eng, eng/% or %")
+    return pattern
+
+
+_image_id = shaped(r"ami-[0-9a-z-]{1,64}", "an image ID", "ami-0123456789abcdef0")
+
+SCHEMA: Mapping[str, Mapping[str, Parser[object]]] = {
+    "Daemon": {
+        "state_dir": text,
+        "max_nodes": count,
+        "max_total_cores": count,
+        "max_total_ram": amount,
+        "max_total_scratch": amount,
+        "max_total_price": price,
+        "poll_time": positive(seconds),
+        "idle_timeout": seconds,
+        "boot_timeout": positive(seconds),
+        "silence_timeout": positive(seconds),
+        "keep_failed": seconds,
+        "default_time_limit": positive(seconds),
+    },
+    "API": {
+        "listen": listen_address,
+        "tls_cert": text,
+        "tls_key": text,
+        "node_url": url,
+        "node_ca": text,
+    },
+    "Cloud": {
+        "provider": one_of(["ec2"]),
+        "cluster": shaped(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", "a cluster name", "genomics-2", keep_case=True),
+        "region": shaped(r"[a-z][a-z-]{1,40}-[0-9]{1,2}", "a region", "us-east-1"),
+        "image_id": _image_id,
+        "endpoint_url": url,
+        "subnet_ids": list_of(shaped(r"subnet-[0-9a-z-]{1,64}", "a subnet ID", "subnet-0123abcd")),
+        "security_groups": list_of(shaped(r"sg-[0-9a-z-]{1,64}", "a security group ID", "sg-0123abcd")),
+        "key_name": shaped(r"[ -~]{1,255}", "the name of a key pair", "ops-key", keep_case=True),
+        "iam_profile": shaped(r"[A-Za-z0-9_+=,.@:/-]{1,2048}", "a profile's name or ARN", "batch-node", keep_case=True),
+        "public_ip": flag,
+        "root_volume": _root_volume_gib,
+        "tags": tags,
+    },
+    "Scratch": {
+        "mount_point": node_directory,
+        "filesystem": one_of(ALLOWANCES),
+        "bind": list_of(node_directory),
+        "reserve": amount,
+        "before_script": text,
+        "after_script": text,
+    },
+    "Profile": {
+        "volume_type": one_of(VOLUME_TYPES),
+        "iops": count,
+        "throughput": _throughput,
+        "encrypted": flag,
+        "kms_key_id": shaped(r"[A-Za-z0-9_:/-]{1,2048}", "a key's ID, alias or ARN", "alias/scratch", keep_case=True),
+        "price": price,
+    },
+    "Size": {
+        "instance_type": list_of(shaped(r"[a-z0-9_.*?!\[\]-]{1,64}", "an instance type", "m6i.large or m6i.*")),
+        "cores": positive(count),
+        "ram": positive(amount),
+        "gpus": count,
+        "arch": one_of(ARCHES, {"amd64": "x86_64", "x86-64": "x86_64", "aarch64": "arm64"}),
+        "scratch": amount,
+        "additional_storage": amount,
+        "max_scratch": amount,
+        "instance_storage": amount,
+        "profile": text,
+        "price": price,
+        "preemptible": flag,
+        "image_id": _image_id,
+        "min_nodes": count,
+        "max_nodes": count,
+    },
+    "Principal": {
+        "token_file": text,
+        "roles": list_of(_role_pattern),
+        "allow": list_of(one_of(PERMISSIONS)),
+    },
+}
+
+# The kinds whose header carries a name, as in `[Size m4.large]`.
+NAMED_KINDS = ("profile", "size", "principal")

@@ -1,0 +1,138 @@
+"""Builds the settings from the unnamed sections, and checks their keys against each other."""
+
+from itertools import pairwise
+
+from nodemanager.config.addresses import is_loopback, is_loopback_url
+from nodemanager.config.directories import is_within
+from nodemanager.config.files import NamedFiles
+from nodemanager.config.notes import Notes
+from nodemanager.config.principals import read_principals
+from nodemanager.config.sections import Section, Sections
+from nodemanager.model.settings import ApiSettings, Caps, CloudSettings, DaemonSettings, ScratchSettings, Settings
+
+_CERTIFICATE = "BEGIN CERTIFICATE-----"
+_PRIVATE_KEY = "PRIVATE KEY-----"
+
+
+def read_settings(sections: Sections, files: NamedFiles, notes: Notes) -> Settings:
+    api, cloud = sections.one("API"), sections.one("Cloud")
+    settings = Settings(
+        daemon=_daemon(sections.one("Daemon"), files),
+        api=read_api(api, files, notes),
+        cloud=_cloud(cloud),
+        scratch=_scratch(sections.one("Scratch"), files, notes),
+        principals=read_principals(sections.named("Principal"), files, notes),
+    )
+    _check_tls(api, files, notes)
+    _check_listen(api, settings, notes)
+    if not cloud.is_faulty("endpoint_url"):
+        _check_node_url(api, settings, notes)
+    return settings
+
+
+def read_api(section: Section, files: NamedFiles, notes: Notes) -> ApiSettings:
+    default = ApiSettings()
+    host, port = section.values.get("listen", (default.host, default.port))
+    return ApiSettings(
+        host=host,
+        port=port,
+        tls_cert=files.path(section, "tls_cert"),
+        tls_key=files.path(section, "tls_key"),
+        node_url=section.values.get("node_url"),
+        node_ca=_node_ca(section, files, notes),
+    )
+
+
+def _daemon(section: Section, files: NamedFiles) -> DaemonSettings:
+    caps = section.pick(
+        nodes="max_nodes",
+        cores="max_total_cores",
+        ram_bytes="max_total_ram",
+        scratch_bytes="max_total_scratch",
+        price="max_total_price",
+    )
+    return DaemonSettings(
+        state_dir=files.path(section, "state_dir") or DaemonSettings().state_dir,
+        caps=Caps(**caps),
+        **section.pick("poll_time", "idle_timeout", "boot_timeout", "silence_timeout"),
+        **section.pick("keep_failed", "default_time_limit"),
+    )
+
+
+def _cloud(section: Section) -> CloudSettings:
+    return CloudSettings(
+        **section.pick("provider", "cluster", "region", "image_id", "endpoint_url", "subnet_ids", "security_groups"),
+        **section.pick("key_name", "iam_profile", "public_ip", "tags", root_volume_gib="root_volume"),
+    )
+
+
+def _scratch(section: Section, files: NamedFiles, notes: Notes) -> ScratchSettings:
+    scratch = ScratchSettings(
+        before_script=files.text(section, "before_script"),
+        after_script=files.text(section, "after_script"),
+        **section.pick("mount_point", "filesystem", "bind", reserve_bytes="reserve"),
+    )
+    # Sorted with its slash, a directory comes right before those inside it.
+    directories = sorted((scratch.mount_point, *scratch.bind), key=lambda directory: f"{directory}/")
+    for outer, inner in pairwise(directories):
+        if is_within(inner, outer) and not section.is_faulty("mount_point"):
+            notes.mistake(
+                section.lines.of("bind"),
+                f"bind: {inner} and {outer} overlap",
+                "keep every bind and the mount point apart",
+            )
+    return scratch
+
+
+def _node_ca(section: Section, files: NamedFiles, notes: Notes) -> str | None:
+    text, line = files.text(section, "node_ca"), section.lines.of("node_ca")
+    if text is None:
+        return None
+    if _PRIVATE_KEY in text:
+        notes.mistake(line, "node_ca holds a private key, and is sent to every node", "keep just the certificate")
+    elif _CERTIFICATE not in text:
+        notes.mistake(line, "node_ca holds no certificate", "name a file in PEM format")
+    else:
+        return text
+    return None
+
+
+def _check_tls(section: Section, files: NamedFiles, notes: Notes) -> None:
+    for key, partner, marker, what in (
+        ("tls_cert", "tls_key", _CERTIFICATE, "certificate"),
+        ("tls_key", "tls_cert", _PRIVATE_KEY, "private key"),
+    ):
+        if section.has(key) and not section.has(partner):
+            notes.missing(section.lines.of(key), f"{key} needs {partner}", "give both, or neither")
+        text = files.daemon_only_text(section, key)
+        if text is not None and marker not in text:
+            notes.mistake(section.lines.of(key), f"{key} holds no {what}", "name a file in PEM format")
+
+
+def _check_listen(section: Section, settings: Settings, notes: Notes) -> None:
+    host, line = settings.api.host, section.lines.of("listen")
+    if is_loopback(host):
+        return
+    if not settings.principals:
+        notes.missing(
+            line,
+            f"listening on {host} with no principal would let anyone launch nodes",
+            "add a [Principal NAME] section, or listen on 127.0.0.1",
+        )
+    elif not settings.api.tls_cert:
+        notes.warn(line, "tokens will cross the network unencrypted", "set tls_cert and tls_key")
+
+
+def _check_node_url(section: Section, settings: Settings, notes: Notes) -> None:
+    node_url, endpoint_url = settings.api.node_url, settings.cloud.endpoint_url
+    if node_url is None or (endpoint_url and is_loopback_url(endpoint_url)):
+        return
+    line = section.lines.of("node_url")
+    if is_loopback_url(node_url):
+        notes.mistake(
+            line,
+            "node_url is a loopback address, where a node would reach only itself",
+            "give an address that nodes can reach, or remove it to have reports read from the serial console",
+        )
+    elif is_loopback(settings.api.host) and not section.is_faulty("listen"):
+        notes.warn(line, "the daemon listens only on loopback, so nodes need a proxy to reach it", "check listen")

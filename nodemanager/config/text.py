@@ -1,0 +1,73 @@
+"""Turns a small file into text, however an editor saved it."""
+
+import codecs
+import re
+import stat
+from pathlib import Path
+
+MAX_FILE_BYTES = 1_000_000
+
+# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
+_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+_BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
+# What comes along when text is pasted from a web page or a word processor, and DOS's end-of-file mark.
+_INVISIBLE = re.compile(r"[\x1a\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+_ODD_SPACE = re.compile(r"[^\S\n\t ]")
+
+
+class FileError(Exception):
+    """The message completes a sentence that starts with the file's name."""
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with no byte-order mark and with lines that end in a plain newline."""
+    text = _decode(_read_bytes(path))
+    if _BINARY.search(text):
+        raise FileError("is not plain text")
+    return re.sub(r"\r+\n|\r+", _newlines, text.lstrip("\ufeff"))
+
+
+def with_plain_spaces(text: str) -> str:
+    return _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
+
+
+def _newlines(ending: re.Match[str]) -> str:
+    return "\n" if ending[0].endswith("\n") else "\n" * len(ending[0])
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        mode = path.stat().st_mode
+        if not stat.S_ISREG(mode):  # opening a pipe could wait for ever
+            raise FileError("is a directory" if stat.S_ISDIR(mode) else "is not a regular file")
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except FileNotFoundError:
+        raise FileError("does not exist") from None
+    except OSError as error:
+        raise FileError(f"can't be read ({error.strerror})") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise FileError("is over the limit of 1 MB")
+    return data
+
+
+def _decode(data: bytes) -> str:
+    for encoding, marks in _MARKS.items():
+        if data.startswith(marks):
+            return data.decode(encoding, errors="replace")
+    # Every other byte of mostly ASCII text is zero in UTF-16.
+    even, odd = data[::2].count(0), data[1::2].count(0)
+    if max(even, odd) > len(data) / 4:
+        return data.decode("utf-16-be" if even > odd else "utf-16-le", errors="replace")
+    # Line by line, so that one Latin-1 comment doesn't change how a UTF-8 value reads.
+    return "".join(map(_decode_line, data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)))
+
+
+def _decode_line(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("cp1252", errors="replace")
