@@ -1,9 +1,11 @@
 """The strict layer. moto parses each call and writes each reply; the actions that it gets wrong are redone here."""
 
 import base64
+import re
 from copy import copy
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
+from http import HTTPStatus
 from itertools import groupby
 from typing import Any, TypeVar
 from xml.sax.saxutils import escape
@@ -39,6 +41,8 @@ def answer(account: Account, request: Request) -> Response:
         return _refusal("InvalidAction", f"The action '{action}' is not valid for the embedded cloud.")
     except ValueError:  # how moto's parser refuses, say, a word in place of a number
         return _refusal("InvalidParameterValue", f"A parameter of {action} has a value of the wrong kind.")
+    if status >= HTTPStatus.BAD_REQUEST:
+        body = re.sub(r'<Response xmlns="[^"]*">', "<Response>", body)  # EC2's errors are in no namespace
     return Response(body, status, content_type=headers.get("Content-Type", "text/xml"))
 
 

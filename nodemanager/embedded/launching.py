@@ -3,6 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
+from moto.core.exceptions import ServiceException
 from moto.ec2.exceptions import EC2ClientError
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 from moto.ec2.utils import filter_iam_instance_profiles, parse_user_data
@@ -93,13 +94,17 @@ def _sized(account: Account, mapping: Fields) -> Fields:
 
 
 def _check_names(account: Account, call: Fields) -> None:
-    """Each of moto's look-ups raises EC2's error for a name that it doesn't find."""
+    """moto's look-ups raise EC2's errors for names that they don't find, but for a profile they raise IAM's."""
     _, group_ids = _network(call)
     account.ec2.describe_security_groups(group_ids=group_ids, groupnames=call.get("SecurityGroups"))
     if "KeyName" in call:
         account.ec2.describe_key_pairs([call["KeyName"]])
     if profile := call.get("IamInstanceProfile"):
-        filter_iam_instance_profiles(account.id, account.ec2.partition, profile.get("Arn"), profile.get("Name"))
+        try:
+            filter_iam_instance_profiles(account.id, account.ec2.partition, profile.get("Arn"), profile.get("Name"))
+        except ServiceException:
+            name = profile.get("Arn") or profile["Name"]
+            raise EC2ClientError("InvalidParameterValue", f"Invalid IAM Instance Profile '{name}'.") from None
 
 
 def _make_instances(account: Account, call: Fields) -> Any:

@@ -9,12 +9,19 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import botocore.session
 from botocore.config import Config
-from moto.core.request import Request
 
-from nodemanager.embedded import calls
-from nodemanager.embedded.account import Account
 from nodemanager.embedded.loopback import LoopbackServer
+from nodemanager.embedded.profile import hidden_aws_profile
 from nodemanager.embedded.records import Fields, Launch, Machine
+
+with hidden_aws_profile():
+    from moto.core.base_backend import AccountSpecificBackend
+    from moto.core.request import Request
+
+    from nodemanager.embedded import calls
+    from nodemanager.embedded.account import Account
+
+    AccountSpecificBackend.get_session()  # moto keeps the first one that it opens
 
 _LIVE_STATES = ["pending", "running", "stopping", "stopped", "shutting-down"]
 _session_lock = threading.Lock()

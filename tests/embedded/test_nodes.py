@@ -1,0 +1,144 @@
+import gzip
+import shlex
+
+import pytest
+from werkzeug import Request, Response
+
+from nodemanager.embedded.loopback import LoopbackServer
+from nodemanager.embedded.nodes import SimulatedNodes, is_loopback
+from nodemanager.model.quantities import GIB, MIB
+from nodemanager.model.reports import report_on_console
+from tests.embedded.launches import launch, volume
+from tests.support.waiting import wait_for
+
+TOKEN = "it's $ecret"
+EPHEMERAL = {"DeviceName": "/dev/sdb", "VirtualName": "ephemeral0"}
+
+
+class Listener:
+    """Takes reports in the daemon's place."""
+
+    def __init__(self):
+        self.reports = []
+        self.authorizations = set()
+        self.reply = ("{}", 200)
+        self.server = LoopbackServer(Request.application(self.hear))
+        url, token = shlex.quote(f"{self.server.url}/v1/reports"), shlex.quote(TOKEN)
+        self.user_data = f"#!/bin/sh\nNODEMANAGER_REPORT_URL={url}\nNODEMANAGER_REPORT_TOKEN={token}\n"
+
+    def hear(self, request):
+        self.authorizations.add(request.headers["Authorization"])
+        self.reports.append(request.json)
+        return Response(*self.reply)
+
+    def senders_of_next(self, count):
+        start = len(self.reports)
+        wait_for(lambda: len(self.reports) >= start + count, f"{count} more reports")
+        return {report["instance_id"] for report in self.reports[start:]}
+
+
+@pytest.fixture
+def listener():
+    listener = Listener()
+    yield listener
+    listener.server.close()
+
+
+@pytest.fixture
+def nodes(cloud):
+    with SimulatedNodes(cloud, boot_seconds=0, check_in_seconds=0) as nodes:
+        yield nodes
+
+
+def on_console(cloud, instance_id):
+    return report_on_console(cloud.client().get_console_output(InstanceId=instance_id)["Output"], instance_id)
+
+
+@pytest.mark.parametrize(
+    ("instance_type", "mappings", "raw_bytes"),
+    [
+        ("m4.large", [], 0),
+        ("m4.large", [volume(500, device="/dev/sda1"), volume(100)], 100 * GIB),
+        ("m5d.large", [volume(100), volume(50, device="/dev/sdg")], 150 * GIB + 75 * 10**9),
+        ("c3.large", [], 0),
+        ("c3.large", [EPHEMERAL], 16 * 10**9),
+    ],
+)
+def test_free_bytes_come_from_the_disks_and_not_the_promise(cloud, nodes, instance_type, mappings, raw_bytes):
+    user_data = f"NODEMANAGER_SCRATCH_BYTES={999 * GIB}\nNODEMANAGER_REPORT_URL=''\n"
+    image = cloud.add_image(mappings=[volume(20, device="/dev/sdz")])
+    (node,) = launch(cloud, *mappings, InstanceType=instance_type, ImageId=image, UserData=user_data)
+
+    report = wait_for(lambda: on_console(cloud, node), "a report on the console")
+
+    assert report.scratch_bytes == pytest.approx(max(raw_bytes * 0.998 - 100 * MIB, 0), abs=1)
+    assert report.ok
+    assert "Simulated" in report.message
+
+
+@pytest.mark.parametrize("pack", [str.encode, lambda text: gzip.compress(text.encode())], ids=["plain", "gzipped"])
+def test_a_node_reports_with_its_token(cloud, nodes, listener, pack):
+    ids = launch(cloud, UserData=pack(listener.user_data))
+    assert listener.senders_of_next(1) == set(ids)
+    assert listener.authorizations == {f"Bearer {TOKEN}"}
+    assert listener.reports[0]["ram_bytes"] == int(8 * GIB * 0.96)
+
+
+def test_a_change_of_directories_is_reported_at_once(cloud, listener):
+    listener.reply = ('{"make": ["b", "a"], "remove": []}', 200)
+    with SimulatedNodes(cloud, boot_seconds=0, check_in_seconds=3_600):
+        launch(cloud, UserData=listener.user_data)
+        wait_for(lambda: len(listener.reports) == 2, "a second report")
+    assert [report["directories"] for report in listener.reports] == [[], ["a", "b"]]
+
+
+def test_a_node_tries_until_it_is_heard_and_then_obeys(cloud, nodes, listener):
+    launch(cloud, UserData=listener.user_data)
+    for listener.reply in [('{"make": ["never"]}', 503), ("not JSON", 200), ('{"make": 3}', 200)]:
+        listener.senders_of_next(2)
+    listener.reply = ('{"make": ["a", "b"]}', 200)
+    wait_for(lambda: listener.reports[-1]["directories"] == ["a", "b"], "two directories")
+    listener.reply = ('{"remove": ["a"]}', 200)
+    wait_for(lambda: listener.reports[-1]["directories"] == ["b"], "one directory")
+
+
+def test_a_terminated_node_falls_silent(cloud, nodes, listener):
+    ended, kept = launch(cloud, count=2, UserData=listener.user_data)
+    assert listener.senders_of_next(4) == {ended, kept}
+    cloud.client().terminate_instances(InstanceIds=[ended])
+    listener.senders_of_next(2)  # any that were on their way
+    assert listener.senders_of_next(3) == {kept}
+
+
+def test_a_report_can_be_altered_or_silenced(cloud, nodes, listener):
+    nodes.alter = lambda report: None
+    silent, broken = launch(cloud, count=2, UserData=listener.user_data)
+    nodes.alter = lambda report: report | {"ok": False} if report["instance_id"] == broken else None
+
+    assert listener.senders_of_next(3) == {broken}
+    assert listener.reports[0]["ok"] is on_console(cloud, broken).ok is False
+    assert on_console(cloud, silent) is None
+
+
+@pytest.mark.parametrize("user_data", [b"", b"\x1f\x8b\xff\xff", b"NODEMANAGER_REPORT_URL='unclosed"])
+def test_unreadable_user_data_leaves_the_console(cloud, nodes, user_data):
+    (node,) = launch(cloud, UserData=user_data)
+    assert wait_for(lambda: on_console(cloud, node), "a report on the console").ok
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("http://127.0.0.1:8989/v1/reports", True),
+        ("https://localhost/v1/reports", True),
+        ("http://[::1]:8989/", True),
+        ("https://head.example/v1/reports", False),
+        ("http://127.0.0.1.example/", False),
+        ("http://head.example\\@127.0.0.1/", False),
+        ("http://192.0.2.1/", False),
+        ("http://[", False),
+        ("", False),
+    ],
+)
+def test_only_loopback_urls_are_called(url, expected):
+    assert is_loopback(url) is expected
