@@ -62,7 +62,7 @@ def _variables(shape: Shape, settings: Settings, token: str) -> dict[str, object
         "NODEMANAGER_MOUNT_POINT": scratch.mount_point,
         "FILESYSTEM": scratch.filesystem,
         "RESERVE_BYTES": scratch.reserve_bytes,
-        "BIND": scratch.bind,
+        "BIND_PATHS": scratch.bind,
         "NVME_STORAGE_COUNT": shape.storage.count if shape.storage.nvme else 0,
         "STORAGE_SLOTS": tuple(slot_of(device) for device in shape.storage_devices),
         "VOLUME_SLOTS": tuple(slot_of(volume.device) for volume in shape.volumes),

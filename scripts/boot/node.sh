@@ -48,7 +48,7 @@ prepare_scratch() {
     # Binds take from the reserve, so it can be checked only before they are made.
     [[ -d ${MEASURED%/*} ]] || require_free $((NODEMANAGER_SCRATCH_BYTES + RESERVE_BYTES))
     install -d -m 700 "${MEASURED%/*}"
-    for directory in "${BIND[@]}"; do
+    for directory in "${BIND_PATHS[@]}"; do
         bind_directory "$directory"
     done
 }

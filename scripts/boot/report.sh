@@ -6,6 +6,7 @@ declare -A REMOVERS
 json_text() {
     local text=${1//"$NODEMANAGER_REPORT_TOKEN"/...}
     text=${text:0:1000}
+    # shellcheck disable=SC2001 # bash versions differ over & and \ in a replacement
     printf '"%s"' "$(sed 's/["\\]/\\&/g' <<<"${text//[^ -~]/ }")"
 }
 

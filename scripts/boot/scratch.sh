@@ -42,7 +42,7 @@ mount_scratch() {
         merge_disks
         make_filesystem
     fi
-    mkdir -p "$NODEMANAGER_MOUNT_POINT"
+    mkdir -p "$NODEMANAGER_MOUNT_POINT" || fail "cannot make the mount point $NODEMANAGER_MOUNT_POINT"
     retry mount -o noatime "$DEVICE" "$NODEMANAGER_MOUNT_POINT"
 }
 

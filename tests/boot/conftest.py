@@ -1,0 +1,51 @@
+import threading
+
+import pytest
+
+from tests.boot.guest import Guest
+from tests.boot.image import cached_image, what_is_missing
+from tests.boot.listener import Listener
+
+FORGET_NODE = """
+systemctl stop nodemanager-report || true
+for device in /dev/mapper/nodemanager*; do
+    [[ -e $device ]] || continue
+    findmnt -no TARGET --source "$device" | tac | xargs -r umount
+    dmsetup remove --retry "$device"
+done
+rm -rf /scratch /run/nodemanager-node
+"""
+
+
+@pytest.fixture(scope="session")
+def image():
+    if reason := what_is_missing():
+        pytest.skip(reason)
+    return cached_image()
+
+
+@pytest.fixture(scope="session")
+def listener():
+    with Listener() as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def booted_guest(image, listener, tmp_path_factory):
+    guest = Guest(image, tmp_path_factory.mktemp("guest"), listener.server_port)
+    try:
+        guest.start()
+        yield guest
+    finally:
+        guest.stop()
+
+
+@pytest.fixture
+def guest(booted_guest):
+    """A running guest with only its root disk. Tests share one boot, as booting is slow."""
+    yield booted_guest
+    print(booted_guest.run("cat /var/lib/cloud/output; journalctl -n 30 -u 'nodemanager*'; lsblk", check=False))
+    booted_guest.run(FORGET_NODE)
+    booted_guest.unplug_all()

@@ -1,0 +1,180 @@
+"""A QEMU guest with systemd that runs commands, takes disks while it runs, and reaches one port of the host's."""
+
+import base64
+import json
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from nodemanager.model.reports import report_on_console
+
+HOST_ADDRESS = "10.0.2.100"
+HOST_URL = f"http://{HOST_ADDRESS}"
+PATIENCE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Disk:
+    id: str
+    path: Path
+    serial: str
+    driver: str
+
+    def erase(self):
+        size = self.path.stat().st_size
+        with self.path.open("wb") as file:
+            file.truncate(size)
+
+
+class Guest:
+    def __init__(self, image, folder, host_port=None):
+        self.image, self.folder, self.host_port = image, folder, host_port
+        self.disks = []
+        self.instance_id = None
+        self._numbers = count()
+        self._process = None
+        self._root = Disk("root", folder / "root", "volume.root.", "nvme")
+        subprocess.run(["cp", "--sparse=always", image.disk, self._root.path], check=True)
+
+    def new_disk(self, size_bytes, kind="volume", name=""):
+        """A sparse disk, `volume` or `storage`. An `sd` name is a link, as Amazon's udev rules make; `xvd` is Xen's."""
+        number = next(self._numbers)
+        driver = "virtio-blk-pci" if name.startswith("xvd") else "nvme"
+        disk = Disk(f"disk{number}", self.folder / f"disk{number}", f"{kind}.{number}.{name}", driver)
+        with disk.path.open("wb") as file:
+            file.truncate(size_bytes)
+        return disk
+
+    def start(self, *disks):
+        """Boots with these disks ahead of the root disk, which is thus not the first."""
+        self.disks = list(disks)
+        (self._agent, agent_end), (self._monitor, monitor_end) = _channel(), _channel()
+        with agent_end, monitor_end:
+            ends = agent_end.fileno(), monitor_end.fileno()
+            self._process = subprocess.Popen(self._command_line(*ends), pass_fds=ends, stdin=subprocess.DEVNULL)
+        self._ask_qemu("qmp_capabilities")
+        while self._read_agent() != b"ready":
+            pass
+
+    def stop(self):
+        """Cuts the power."""
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._agent.close()
+            self._monitor.close()
+            self._process = None
+
+    def reboot(self, *disks):
+        self.run("sync")
+        self.stop()
+        self.start(*(disks or self.disks))
+
+    def run(self, script, check=True):
+        """The output of a bash script, run as root."""
+        self._agent.write(base64.b64encode(script.encode()) + b"\n")
+        self._agent.flush()
+        status, _, encoded = self._read_agent().partition(b" ")
+        output = base64.b64decode(encoded).decode(errors="replace").strip()
+        assert status == b"0" or not check, f"{script[:200]}\nended with status {status.decode()}:\n{output}"
+        return output
+
+    def wait_until(self, condition):
+        self.run(f"until {condition}; do ((SECONDS < {PATIENCE_SECONDS // 2})); sleep 0.3; done")
+
+    def put(self, path, data):
+        self.run(f"mkdir -p {Path(path).parent}; base64 -d >{path} <<<{base64.b64encode(data).decode()}")
+
+    def plug(self, *disks):
+        for disk in disks:
+            self._ask_qemu("blockdev-add", **_backend(disk))
+            self._ask_qemu("device_add", **_device(disk))
+            self.disks.append(disk)
+        self._wait_for_disks()
+
+    def unplug_all(self):
+        self.run("grep -o '/sys/[^ ]*/model' /proc/mounts | xargs -r umount")
+        while self.disks:
+            self._ask_qemu("device_del", id=self.disks.pop().id)
+        self._wait_for_disks()
+
+    def device_of(self, disk):
+        path = self.run(f"grep -ls '^{disk.serial}' /sys/block/*/{{,device/}}serial || true")
+        return f"/dev/{path.split('/')[3]}"
+
+    def start_user_data(self, user_data, instance_id):
+        """Does cloud-init's part, in the background."""
+        self.instance_id = instance_id
+        self.put("/var/lib/cloud/user-data", user_data)
+        self.run(f"""
+            cd /var/lib/cloud; mkdir -p data; echo {instance_id} >data/instance-id
+            rm -f done /run/nodemanager-node/announced
+            gzip -dcf user-data >script; chmod 700 script
+            (./script || true; touch done) &>output &""")
+
+    def run_user_data(self, user_data, instance_id):
+        self.start_user_data(user_data, instance_id)
+        return self.wait_for_report()
+
+    def wait_for_report(self):
+        """The latest report on the serial console, once this run or boot has made one."""
+        self.wait_until("[[ -e /var/lib/cloud/done && -e /run/nodemanager-node/announced ]]")
+        self.run("stty -F /dev/console -echo")  # returns only once the console's output has drained
+        reports = (report_on_console(line, self.instance_id) for line in reversed(self.console().splitlines()))
+        return next(filter(None, reports))
+
+    def console(self):
+        return (self.folder / "console").read_text(errors="replace")
+
+    def _wait_for_disks(self):
+        self.wait_until(f"(($(ls /sys/block | grep -cE '^(nvme|vd)') == {len(self.disks) + 1}))")
+        self.run("bash /etc/like-ec2.sh")
+
+    def _read_agent(self):
+        line = self._agent.readline()
+        assert line, f"the guest died:\n{self.console()[-2000:]}"
+        return line.strip()
+
+    def _ask_qemu(self, command, **arguments):
+        self._monitor.write(json.dumps({"execute": command, "arguments": arguments}).encode() + b"\n")
+        self._monitor.flush()
+        while "return" not in (answer := json.loads(self._monitor.readline())):
+            assert "error" not in answer, answer
+
+    def _command_line(self, agent_fd, monitor_fd):
+        with self._root.path.open("rb") as file:
+            table_id = int.from_bytes(file.read(444)[440:], "little")
+        kernel_options = f"root=PARTUUID={table_id:08x}-01 rootwait rw init=/lib/systemd/systemd console=ttyS0 quiet"
+        command = [
+            *("qemu-system-x86_64", "-M", "pc", "-accel", "tcg", "-m", "1024", "-nodefaults", "-display", "none"),
+            *("-no-reboot", "-kernel", self.image.kernel),
+            *("-append", f"{kernel_options} panic=-1 net.ifnames=0 mitigations=off no_timer_check"),
+            *("-serial", f"file:{self.folder / 'console'}"),
+            *("-chardev", f"socket,id=agent,fd={agent_fd}", "-serial", "chardev:agent"),
+            *("-chardev", f"socket,id=monitor,fd={monitor_fd}", "-mon", "monitor,mode=control"),
+        ]
+        for disk in (*self.disks, self._root):
+            command += ["-blockdev", json.dumps(_backend(disk)), "-device", json.dumps(_device(disk))]
+        if self.host_port:
+            relay = f"{sys.executable} -IS {Path(__file__).with_name('relay.py')} {self.host_port}"
+            command += ["-nic", f"user,model=virtio-net-pci,restrict=on,guestfwd=tcp:{HOST_ADDRESS}:80-cmd:{relay}"]
+        return command
+
+
+def _channel():
+    ours, theirs = socket.socketpair()
+    with ours:
+        ours.settimeout(PATIENCE_SECONDS)
+        return ours.makefile("rwb"), theirs
+
+
+def _backend(disk):
+    options = {"discard": "unmap", "detect-zeroes": "unmap", "cache": {"no-flush": True}}
+    return {"driver": "file", "node-name": disk.id, "filename": str(disk.path), **options}
+
+
+def _device(disk):
+    return {"driver": disk.driver, "id": disk.id, "drive": disk.id, "serial": disk.serial}

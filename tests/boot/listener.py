@@ -1,0 +1,39 @@
+"""The daemon's side of the report protocol, with replies that a test chooses."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.boot.guest import PATIENCE_SECONDS
+
+
+class Listener(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.status, self.reply = 200, ""
+        self.reports = []
+        self.heard = threading.Condition()
+
+    def next_report(self, wanted=lambda report: True):
+        """The first report from now on that is wanted, with its `path` and `headers` added."""
+        with self.heard:
+            seen = len(self.reports)
+            found = self.heard.wait_for(lambda: next(filter(wanted, self.reports[seen:]), None), PATIENCE_SECONDS / 3)
+        assert found, f"the last reports were {self.reports[-2:]}"
+        return found
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        report = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with self.server.heard:
+            status, reply = self.server.status, self.server.reply.encode()
+            self.server.reports.append({**report, "path": self.path, "headers": dict(self.headers)})
+            self.server.heard.notify_all()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,74 @@
+"""Rendering alone. The script is parsed here and never run: it formats disks."""
+
+import gzip
+import random
+import shlex
+import subprocess
+
+import pytest
+
+from nodemanager.boot.user_data import MAX_USER_DATA_BYTES, UserDataTooLargeError, render_script, write_user_data
+from nodemanager.model.machines import InstanceStorage
+from nodemanager.model.quantities import GIB
+from tests.boot.launches import GB, TOKEN, settings_with, shape_with
+
+SHAPE = shape_with(500, InstanceStorage(1, 100 * GB))
+AWKWARD = ["it's", 'a"b', "$(id) `id`", "a\\", "é ☃", "x\nEND_OF_FILE\nNODEMANAGER_REPORT_TOKEN=x\n'\\", "\r\x1b1"]
+
+
+def values(script, name):
+    return [line.partition("=")[2] for line in script.split("\n") if line.startswith(f"{name}=")]
+
+
+def assert_parses(script):
+    parsed = subprocess.run(["bash", "-n"], input=script.encode(), capture_output=True)
+    assert (parsed.returncode, parsed.stderr) == (0, b"")
+
+
+def noise(size):
+    return random.Random(1).randbytes(size).hex()
+
+
+def test_outside_programs_find_each_public_variable_once_in_plain_text():
+    script = write_user_data(SHAPE, settings_with("https://head.example.org:8989"), TOKEN).decode()
+
+    assert script.startswith("#!/bin/bash\n")
+    assert values(script, "NODEMANAGER_SCRATCH_BYTES") == [str(500 * GIB)]
+    assert values(script, "NODEMANAGER_REPORT_URL") == ["https://head.example.org:8989/v1/reports"]
+    assert values(script, "NODEMANAGER_REPORT_TOKEN") == [TOKEN]
+
+
+def test_the_url_is_empty_without_a_node_url():
+    assert values(render_script(SHAPE, settings_with(), TOKEN), "NODEMANAGER_REPORT_URL") == [""]
+
+
+@pytest.mark.parametrize("text", AWKWARD)
+def test_any_text_stays_one_value_on_one_line(text):
+    script = render_script(SHAPE, settings_with(node_ca=text, bind=(text, text), before_script=text), TOKEN)
+
+    (quoted,) = values(script, "BEFORE_SCRIPT")
+    read_back = quoted[2:-1].encode().decode("unicode_escape") if quoted.startswith("$'") else shlex.split(quoted)[0]
+    assert read_back == text
+    assert values(script, "NODEMANAGER_REPORT_TOKEN") == [TOKEN]
+    assert_parses(script)
+    for piece in script.split("put_script ")[1:]:
+        assert_parses(piece.partition("\n")[2].partition("\nEND_OF_FILE\n")[0])
+
+
+def test_a_long_script_is_compressed_to_the_same_bytes_each_time():
+    settings = settings_with(after_script=noise(8_000))
+
+    packed = write_user_data(SHAPE, settings, TOKEN)
+
+    assert len(packed) <= MAX_USER_DATA_BYTES
+    assert gzip.decompress(packed).decode() == render_script(SHAPE, settings, TOKEN)
+    assert packed[4:8] == bytes(4), "the header holds a time"
+    assert packed == write_user_data(SHAPE, settings, TOKEN)
+
+
+def test_what_cannot_fit_is_refused_without_being_shown():
+    with pytest.raises(UserDataTooLargeError, match="shorten before_script") as refusal:
+        write_user_data(SHAPE, settings_with(before_script=noise(17_000)), TOKEN)
+
+    assert noise(17_000)[:16] not in str(refusal.value)
+    assert TOKEN not in str(refusal.value)
