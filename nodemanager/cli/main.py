@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from nodemanager.cli import check, demo, events, nodes, request, run, status, user_data
 from nodemanager.cli.common import reporting_failures, say
 
 # Plain help: Rich's takes longer to import than all the rest takes to run.
@@ -15,6 +16,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+for command in (
+    demo.demo,
+    run.run,
+    check.check,
+    user_data.user_data,
+    request.request,
+    request.extend,
+    request.release,
+    status.status,
+    nodes.nodes,
+    events.events,
+):
+    app.command()(command)
 
 
 def _show_version(asked: bool) -> None:

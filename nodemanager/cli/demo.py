@@ -1,0 +1,55 @@
+"""`nodemanager demo`: the whole job on the embedded cloud, narrated."""
+
+import logging
+import signal
+from typing import Annotated
+
+import typer
+
+from nodemanager.cli.common import say
+from nodemanager.cli.run import reporting_start_errors, require_demo_extra
+from nodemanager.cli.serving import Signals, log_to_stderr
+
+
+def demo(
+    keep: Annotated[bool, typer.Option("--keep", help="Stay up afterwards, for requests of your own.")] = False,
+) -> None:
+    """Watch the whole job, on an embedded cloud.
+
+    Needs no account, network or root.
+    """
+    require_demo_extra()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the temporary state is removed
+    say("nodemanager demo", bold=True)
+    say("The real daemon and its HTTP API, on an embedded EC2 (moto). The nodes are")
+    say("simulated, no AWS account is used, and nothing is billed.")
+
+    from importlib.resources import as_file, files
+
+    from nodemanager.cli.client import Client
+    from nodemanager.cli.tour import Tour
+    from nodemanager.config.reading import read_config
+    from nodemanager.local import running_locally
+
+    log_to_stderr(logging.WARNING)
+    with (
+        reporting_start_errors(),
+        as_file(files("nodemanager.examples") / "demo.example.ini") as path,
+        running_locally(read_config(path), port=0) as running,
+    ):
+        Tour(Client(running.daemon.url), running.cloud).give()
+        if not keep:
+            say("\nTo send requests of your own: nodemanager demo --keep")
+            return
+        signals = Signals()
+        with signals.handled():
+            _invite(running.daemon.url)
+            logging.getLogger("nodemanager").setLevel(logging.INFO)
+            signals.serve(running.daemon)
+
+
+def _invite(url: str) -> None:
+    say("\nThe daemon stays up until Ctrl-C. In another terminal, try:\n")
+    say(f"   export NODEMANAGER_URL={url}")
+    say("   nodemanager request --cores 2 --scratch 1T --for 10m --wait")
+    say("   nodemanager status\n")

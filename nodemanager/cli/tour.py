@@ -1,0 +1,147 @@
+"""The demo's story. All that it shows is read from the daemon's API or from the cloud."""
+
+import textwrap
+import time
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from nodemanager.cli import wording
+from nodemanager.cli.client import Client, Json, path_of
+from nodemanager.cli.common import CommandError, print_table, say
+from nodemanager.embedded.server import EmbeddedCloud
+from nodemanager.model.quantities import counted, format_bytes, format_price
+
+JOBS: dict[str, Json] = {
+    "index": {"cores": 2, "scratch": "50G"},
+    "sort": {"cores": 2, "scratch": "400G"},
+    "merge": {"cores": 2, "scratch": "480G"},
+    "assemble": {"cores": 3, "scratch": "2T"},
+    "report": {"cores": 1},
+}
+
+_WIDTH = 80
+_INDENT = 3
+_POLL_SECONDS = 0.05
+_PATIENCE_SECONDS = 60
+
+
+class Tour:
+    def __init__(self, client: Client, cloud: EmbeddedCloud) -> None:
+        self._client = client
+        self._cloud = cloud
+        self._steps = count(1)
+
+    def give(self) -> None:
+        """Raises CommandError if a step does not come about, or if the cloud has anything left at the end."""
+        self._show_sizes()
+        self._submit()
+        self._watch_boot()
+        self._show_volumes()
+        self._release()
+        self._watch_stop()
+        self._show_leftovers()
+
+    def _show_sizes(self) -> None:
+        self._step("The config offers these sizes")
+        sizes = sorted(self._client.listing("sizes"), key=lambda size: size["price"])
+        _table(("SIZE", "CORES", "SCRATCH", "LOCAL DISK", "PRICE"), list(map(_size_row, sizes)))
+
+    def _submit(self) -> None:
+        self._step(f"{len(JOBS)} requests arrive; each gets spare room or the cheapest size that fits")
+        rows = []
+        for name, job in JOBS.items():
+            self._client.call("PUT", path_of("requests", name), job)
+            request = self._placed(name)
+            size = self._node(request["node"])["size"]
+            rows.append((name, request["cores"], wording.amount(request["scratch_bytes"]), request["node"], size))
+        _table(("REQUEST", "CORES", "SCRATCH", "NODE", "SIZE"), rows)
+        say()
+        for event in self._client.listing("events"):
+            if event["kind"] == "node.launching":
+                _note(event["node"], event["message"])
+
+    def _watch_boot(self) -> None:
+        self._step("The nodes boot, and are ready only once they report the promised scratch")
+        self._follow_nodes(until="ready")
+        _wait(lambda: all(r["state"] == "ready" for r in self._client.listing("requests")), "every request is ready")
+
+    def _show_volumes(self) -> None:
+        self._step("Volumes cover what local disks lack (read back from the cloud)")
+        rows = [
+            (
+                node["id"],
+                format_bytes(node["scratch_bytes"]),
+                wording.instance_storage(node),
+                self._scratch_volumes(node["instance_id"]),
+                format_bytes(node["free_bytes"]),
+                format_price(node["price"]),
+            )
+            for node in self._client.listing("nodes")
+        ]
+        _table(("NODE", "PROMISED", "LOCAL DISK", "VOLUMES", "REPORTED FREE", "PRICE"), rows)
+
+    def _release(self) -> None:
+        self._step("The jobs finish and release their room")
+        for name in JOBS:
+            _note(name, self._client.call("DELETE", path_of("requests", name))["reason"])
+
+    def _watch_stop(self) -> None:
+        self._step("Idle nodes are stopped")
+        self._follow_nodes(until="gone")
+
+    def _show_leftovers(self) -> None:
+        self._step("What is left to pay for (read back from the cloud)")
+        if leftovers := self._cloud.leftovers():
+            raise CommandError(f"the cloud still has {', '.join(leftovers)}")
+        launched = sum(len(launch.instance_ids) for launch in self._cloud.launches)
+        say(f"   Nothing: {counted(launched, 'instance')} launched, and no instance or volume is left.", color="green")
+
+    def _step(self, title: str) -> None:
+        say(f"\n{next(self._steps)}. {title}", bold=True, color="cyan")
+
+    def _placed(self, name: str) -> Json:
+        path = path_of("requests", name)
+        _wait(lambda: self._client.get(path)["node"] is not None, f"{name} has a node")
+        return self._client.get(path)
+
+    def _node(self, node_id: str) -> Json:
+        return self._client.get(path_of("nodes", node_id))
+
+    def _follow_nodes(self, until: str) -> None:
+        _wait(lambda: all(n["state"] == until for n in self._client.listing("nodes", all="true")), f"nodes are {until}")
+
+    def _scratch_volumes(self, instance_id: str) -> str | None:
+        ec2 = self._cloud.client()
+        (reservation,) = ec2.describe_instances(InstanceIds=[instance_id])["Reservations"]
+        root_device = reservation["Instances"][0]["RootDeviceName"]
+        attached = ec2.describe_volumes(Filters=[{"Name": "attachment.instance-id", "Values": [instance_id]}])
+        return wording.volumes(
+            (volume["Size"], volume["VolumeType"])
+            for volume in attached["Volumes"]
+            if volume["Attachments"][0]["Device"] != root_device
+        )
+
+
+def _size_row(size: Json) -> tuple[object, ...]:
+    scratch, price = format_bytes(size["scratch_bytes"]), format_price(size["price"])
+    if size["max_scratch_bytes"] > size["scratch_bytes"]:
+        scratch, price = f"up to {format_bytes(size['max_scratch_bytes'])}", f"from {price}"
+    return size["size"], size["cores"], scratch, wording.instance_storage(size), price
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    left = {"REQUEST", "NODE", "SIZE"}
+    print_table(headers, rows, right=set(headers) - left, indent=_INDENT, width=_WIDTH)
+
+
+def _note(label: str, text: str) -> None:
+    start = f"{' ' * _INDENT}{label}  "
+    say(textwrap.fill(text, _WIDTH, initial_indent=start, subsequent_indent=" " * len(start), break_on_hyphens=False))
+
+
+def _wait(condition: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise CommandError(f"gave up after {_PATIENCE_SECONDS} s of waiting until {what}")
+        time.sleep(_POLL_SECONDS)
