@@ -24,8 +24,8 @@ from nodemanager.model.sizes import Size
 if TYPE_CHECKING:
     from nodemanager.cloud.ec2.session import AwsSession
 
-# As long as a real token and as hard to compress.
-_SAMPLE_TOKEN = base64.urlsafe_b64encode(hashlib.sha256().digest()).decode().rstrip("=")
+# As hard to compress as a real token, and twice its 43 characters: other tokens and sizes pack a few bytes worse.
+_SAMPLE_TOKEN = base64.urlsafe_b64encode(hashlib.sha512().digest()).decode().rstrip("=")
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,5 +107,4 @@ def _check_user_data(config: Config, sizes: Sequence[Size]) -> None:
     except UserDataTooLargeError as error:
         scratch = config.settings.scratch
         key = "before_script" if len(scratch.before_script or "") > len(scratch.after_script or "") else "after_script"
-        advice = "put the bulk in the image, or have the script download it"
-        raise ConfigError([Mistake(config.path, config.line_of("Scratch", key), str(error), advice)]) from error
+        raise ConfigError([Mistake(config.path, config.line_of("Scratch", key), str(error))]) from error

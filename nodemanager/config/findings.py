@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nodemanager.config.errors import Mistake
 from nodemanager.config.values import Config, SizeSection
 
-_NAMES_SHOWN = 8
+_NAMES_SHOWN = 20
 
 
 class Findings:

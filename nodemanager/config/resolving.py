@@ -159,10 +159,6 @@ def _check_arch(section: SizeSection, size: Size, findings: Findings) -> None:
 
 def _is_buildable(section: SizeSection, size: Size, findings: Findings) -> bool:
     """If the least and the most scratch can be built, so can all between."""
-    written_bytes = (section.scratch_bytes or 0) + (section.additional_storage_bytes or 0)
-    if section.max_scratch_bytes is not None and section.max_scratch_bytes < written_bytes:
-        message = f"max_scratch is less than the {format_bytes(written_bytes)} of scratch that every node gets"
-        findings.refuse(section.line_of("max_scratch"), message, "raise it, or leave it out")
     least_key = "additional_storage" if section.additional_storage_bytes else "scratch"
     for key, scratch_bytes in ((least_key, size.scratch_bytes), ("max_scratch", size.most_scratch_bytes)):
         try:
