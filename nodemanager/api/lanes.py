@@ -20,7 +20,7 @@ class Lane:
 
 # These threads mostly wait for the fleet, which stores all that is waiting in one commit.
 CHANGES = Lane("changes", threads=32, most_waiting=1_000)
-REPORTS = Lane("reports", threads=32, most_waiting=10_000)
+REPORTS = Lane("reports", threads=32, most_waiting=2_000)
 # These compute, and more of them would only take the interpreter from the event loop.
 LISTS = Lane("lists", threads=2, most_waiting=1_000)
 

@@ -18,7 +18,7 @@ _REFERENCE = "#/components/schemas/{model}"
 def describe(routes: Sequence[Route], version: str) -> dict[str, object]:
     paths: dict[str, dict[str, object]] = defaultdict(dict)
     for route in routes:
-        paths[route.path.replace(":path}", "}")][route.method.lower()] = _operation(route)
+        paths[route.path.replace(":any}", "}")][route.method.lower()] = _operation(route)
     models: set[type[BaseModel]] = {Problem, *(model for route in routes for model in route.replies.values())}
     _, schemas = models_json_schema([(model, "serialization") for model in models], ref_template=_REFERENCE)
     return {

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import Response
 from pydantic import BaseModel
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.datastructures import Headers
 
 from nodemanager.api.access import Caller, Rule
@@ -14,6 +15,15 @@ from nodemanager.api.lanes import Lane
 from nodemanager.fleet.snapshot import Fleet
 
 Schema = Mapping[str, object]  # JSON Schema
+
+
+class _AnyText(PathConvertor):
+    """`{id:any}` matches even slashes and line breaks, so that a bad id is told what is wrong with it, and not 404."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("any", _AnyText())
 
 
 @dataclass(frozen=True, slots=True)

@@ -142,7 +142,7 @@ def _document(request: Request, find_node: Callable[[str], NodeView | None]) -> 
 
 
 _ALL = "/v1/requests"
-_ONE = "/v1/requests/{id:path}"  # so that an id with a slash is told what is wrong with it
+_ONE = "/v1/requests/{id:any}"
 
 ROUTES = (
     Route(
