@@ -1,0 +1,78 @@
+"""Runs `nodemanager`: in this process, which is quick, or in one of its own, which can be sent signals."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from tempfile import TemporaryFile
+
+from typer.testing import CliRunner
+
+from nodemanager.cli.main import app
+from tests.support.waiting import wait_for
+
+COMMAND = (sys.executable, "-m", "nodemanager")
+SIZES = """
+[Size small]
+instance_type = m4.large
+scratch = 100
+price = 0.10
+
+[Size large]
+instance_type = m4.xlarge
+price = 0.20
+max_nodes = 1
+"""
+
+
+def invoke(*arguments, **environment):
+    return CliRunner().invoke(app, list(map(str, arguments)), env=environment, catch_exceptions=False)
+
+
+def invoke_for_json(*arguments, **environment):
+    result = invoke(*arguments, "--json", **environment)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Process:
+    """Its stdout and stderr go to one file, which can be read while it runs."""
+
+    def __init__(self, popen, file):
+        self.popen = popen
+        self._file = file
+
+    @property
+    def output(self):
+        return os.pread(self._file.fileno(), 2**24, 0).decode()
+
+    def wait_to_say(self, text):
+        wait_for(lambda: text in self.output or self.popen.poll() is not None, f"the command to say {text!r}")
+        assert text in self.output
+
+    def end(self, signal=None):
+        """Its exit status. No way of ending may show a traceback."""
+        if signal:
+            self.popen.send_signal(signal)
+        status = self.popen.wait(60)
+        assert "Traceback" not in self.output
+        return status
+
+
+@contextmanager
+def started(*arguments, **environment):
+    command, environment = [*COMMAND, *map(str, arguments)], {**os.environ, **environment}
+    with TemporaryFile() as file, subprocess.Popen(command, stdout=file, stderr=file, env=environment) as popen:
+        process = Process(popen, file)
+        try:
+            yield process
+        finally:
+            popen.kill()
+            print(process.output)  # pytest shows it if the test fails
