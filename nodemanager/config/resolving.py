@@ -33,7 +33,6 @@ def resolve(config: Config, facts: Facts) -> Resolved:
     findings = Findings(config)
     offered = [(section, size) for section in config.sizes for size in _sizes_of(section, facts, findings)]
     subnets = _subnets(facts, findings)
-    _check_ids(offered, findings)
     _check_caps(offered, findings)
     if config.sizes and not offered and not findings.mistakes:
         findings.refuse(
@@ -177,14 +176,6 @@ def _subnets(facts: Facts, findings: Findings) -> tuple[Subnet, ...]:
             message = f"this account has no subnet {subnet_id} in {cloud.region}"
             findings.refuse(config.line_of("Cloud", "subnet_ids"), message, "check the id and the region")
     return tuple(Subnet(name, facts.zones[name]) for name in cloud.subnet_ids if name in facts.zones)
-
-
-def _check_ids(offered: list[tuple[SizeSection, Size]], findings: Findings) -> None:
-    seen = set()
-    for section, size in offered:
-        if size.id in seen:
-            findings.refuse(section.line_of(), f"another section also gives the size {size.id}", "rename one of them")
-        seen.add(size.id)
 
 
 def _check_caps(offered: list[tuple[SizeSection, Size]], findings: Findings) -> None:
