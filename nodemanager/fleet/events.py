@@ -63,8 +63,15 @@ Call = Submit | Extend | Release | Reported
 
 
 @dataclass(frozen=True, slots=True)
+class Started:
+    """The first event of every run."""
+
+
+@dataclass(frozen=True, slots=True)
 class Resumed:
-    """The daemon has started, or has been unable to watch for a while."""
+    """The process has been frozen, or its machine asleep."""
+
+    away_seconds: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +80,18 @@ class Reconfigured:
 
 
 @dataclass(frozen=True, slots=True)
+class ConfigRejected:
+    mistakes: str
+
+
+@dataclass(frozen=True, slots=True)
 class Planned:
     plan: Plan
+
+
+@dataclass(frozen=True, slots=True)
+class PlanFailed:
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,5 +108,5 @@ class CallFailed:
     error: CloudError
 
 
-Fact = Resumed | Reconfigured | Planned | CallSucceeded | CallFailed
+Fact = Started | Resumed | Reconfigured | ConfigRejected | Planned | PlanFailed | CallSucceeded | CallFailed
 Event = Call | Fact

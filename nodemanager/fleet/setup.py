@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nodemanager.model.cloud import Subnet
+from nodemanager.model.limits import CloudLimits
 from nodemanager.model.settings import Settings
 from nodemanager.model.sizes import Shape, Size
 
@@ -17,6 +18,7 @@ class Setup:
     sizes: tuple[Size, ...]
     write_user_data: Callable[[Shape, str], bytes]  # from a shape and its report token; does no I/O
     subnets: tuple[Subnet, ...] = ()  # none: the cloud chooses
+    limits: CloudLimits = CloudLimits()
 
     @cached_property
     def sizes_by_id(self) -> dict[str, Size]:

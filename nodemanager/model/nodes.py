@@ -49,7 +49,24 @@ class Node:
     failed_at: float | None = None
     idle_since: float | None = None
     ended_at: float | None = None
+    vanished: bool = False  # gone because the cloud no longer knew it, and not because it was seen to end
+    state_reason: str | None = None  # the cloud's own words on why it ended
+    stop_error: str | None = None  # why the cloud has not yet agreed to end it
     leftovers: tuple[Leftover, ...] = ()
+
+    @property
+    def in_service(self) -> bool:
+        """Has an instance that nobody has set out to end."""
+        return self.state in (NodeState.BOOTING, NodeState.READY, NodeState.DRAINING)
+
+    @property
+    def awaits_first_report(self) -> bool:
+        return self.in_service and self.launch is not None and self.ready_at is None and self.failed_at is None
+
+    @property
+    def staying(self) -> bool:
+        """Is, or will be, open for work."""
+        return self.state in (NodeState.LAUNCHING, NodeState.BOOTING, NodeState.READY) and not self.held
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,9 @@ class Request:
     state: RequestState = RequestState.WAITING
     reason: str = ""
     node: str | None = None
+    directory: str | None = None  # its own on the node, where the node makes them
     scratch_path: str | None = None
+    placed_at: float | None = None
     ready_at: float | None = None
     ended_at: float | None = None
 

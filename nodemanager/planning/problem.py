@@ -24,6 +24,7 @@ class Problem:
     caps: Caps
     usage: Usage = field(default_factory=Usage)
     allowed: Mapping[str, Allowed] = field(default_factory=dict)  # by size; one left out has no limit of its own
+    allowed_in_all: Allowed | None = None
 
 
 @dataclass(frozen=True, slots=True)

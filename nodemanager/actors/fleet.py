@@ -1,0 +1,93 @@
+"""The fleet actor: the only writer of the state."""
+
+import logging
+from collections.abc import Callable
+
+from nodemanager.actors.base import Actor
+from nodemanager.actors.clock import Clock
+from nodemanager.actors.messages import Ask, Tick
+from nodemanager.actors.published import Published
+from nodemanager.fleet.commands import Command
+from nodemanager.fleet.engine import Engine, Step
+from nodemanager.fleet.events import Event, Fact, RefusedError, Resumed
+from nodemanager.fleet.status import status_of
+
+log = logging.getLogger("nodemanager")
+
+MAX_BATCH = 200
+# Ticks come many times a second, so a gap this long means that the process was not running.
+GAP_SECONDS = 30.0
+STORE_RETRY_SECONDS = 1.0
+
+
+class FleetActor(Actor):
+    def __init__(
+        self,
+        on_death: Callable[[Actor, BaseException], None],
+        engine: Engine,
+        published: Published,
+        clock: Clock,
+        run: Callable[[Command], None],
+    ) -> None:
+        super().__init__(on_death)
+        self._engine = engine
+        self._published = published
+        self._clock = clock
+        self._run = run
+        self._batch: list[Ask | Fact] = []
+        self._stepped_at = clock.now()
+
+    def on_receive(self, message: Ask | Fact | Tick) -> None:
+        # A caller that has given up has been told that nothing was changed.
+        if not isinstance(message, Tick) and (
+            not isinstance(message, Ask) or message.answer.set_running_or_notify_cancel()
+        ):
+            self._batch.append(message)
+        if self._is_time_to_step():
+            self._step()
+
+    def on_stop(self) -> None:
+        if self._batch:
+            self._step()
+
+    def _is_time_to_step(self) -> bool:
+        if self._engine.store_error and not self._batch:
+            return self._clock.now() >= self._stepped_at + STORE_RETRY_SECONDS
+        # One commit serves all that has arrived meanwhile.
+        return self.actor_inbox.empty() or len(self._batch) >= MAX_BATCH
+
+    def _step(self) -> None:
+        batch, self._batch, now = self._batch, [], self._clock.now()
+        if now - self._stepped_at > GAP_SECONDS:
+            batch.insert(0, Resumed(now - self._stepped_at))
+        events: list[Event] = [message.event if isinstance(message, Ask) else message for message in batch]
+        error_before = self._engine.store_error
+        step = self._engine.step(events, now)
+        self._published.update(step.changes, status_of(self._engine.state, self._engine.store_error))
+        _answer(batch, step)
+        self._act(step)
+        self._log_store_trouble(error_before)
+        self._stepped_at = self._clock.now()
+
+    def _act(self, step: Step) -> None:
+        for command in step.commands:
+            self._run(command)
+        for entry in step.entries:
+            log.log(logging.WARNING if entry.warning else logging.INFO, "%s", entry.message)
+
+    def _log_store_trouble(self, error_before: str | None) -> None:
+        error = self._engine.store_error
+        if error and not error_before:
+            log.error("Nothing will be changed or launched until the state can be stored: %s", error)
+        elif error_before and not error:
+            log.info("The state can be stored again.")
+
+
+def _answer(batch: list[Ask | Fact], step: Step) -> None:
+    for message, answer in zip(batch, step.answers, strict=True):
+        if not isinstance(message, Ask):
+            continue
+        if isinstance(answer, RefusedError):
+            message.answer.set_exception(answer)
+        else:
+            message.answer.set_result(answer)

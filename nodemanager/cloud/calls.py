@@ -1,0 +1,36 @@
+"""Carries out one of the core's commands on a cloud."""
+
+from nodemanager.cloud.interface import Cloud
+from nodemanager.fleet.commands import (
+    CloudCall,
+    FindInstance,
+    ListInstances,
+    ReadConsole,
+    StartInstances,
+    TerminateInstances,
+)
+from nodemanager.fleet.events import CallFailed, CallSucceeded
+from nodemanager.model.cloud import CloudError
+
+
+def perform(cloud: Cloud, call: CloudCall) -> CallSucceeded | CallFailed:
+    try:
+        return _perform(cloud, call)
+    except CloudError as error:
+        return CallFailed(call, error)
+
+
+def _perform(cloud: Cloud, call: CloudCall) -> CallSucceeded:
+    match call:
+        case StartInstances():
+            return CallSucceeded(call, instances=tuple(cloud.launch(call.order)))
+        case ListInstances():
+            return CallSucceeded(call, instances=tuple(cloud.list_instances(call.cluster)))
+        case FindInstance():
+            instance = cloud.find_instance(call.instance_id)
+            return CallSucceeded(call, instances=(instance,) if instance else ())
+        case TerminateInstances():
+            cloud.terminate(call.instance_ids)
+            return CallSucceeded(call)
+        case ReadConsole():
+            return CallSucceeded(call, console=cloud.console_output(call.instance_id))

@@ -1,0 +1,88 @@
+"""What the rules must look at next, so that the cost of a decision doesn't grow with the fleet."""
+
+import heapq
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nodemanager.model.requests import Needs
+
+
+class Topic(StrEnum):
+    PLAN = "plan"  # something has changed that could let a waiting request have a new node
+    LAUNCH = "launch"
+    REVIEW_LAUNCHES = "review launches"
+    LIST = "list"
+    CAPS = "caps"
+    FORGET = "forget"
+    TIDY = "tidy"
+
+
+@dataclass(slots=True)
+class Due:
+    """Dicts stand in for sets, whose order would differ from run to run."""
+
+    nodes: dict[str, None] = field(default_factory=dict)
+    requests: dict[str, None] = field(default_factory=dict)
+    topics: dict[str, None] = field(default_factory=dict)
+    groups: dict[Needs, None] = field(default_factory=dict)  # those that have gained a waiting request
+
+    def __bool__(self) -> bool:
+        return bool(self.nodes or self.requests or self.topics or self.groups)
+
+    def add(self, other: "Due") -> None:
+        self.nodes.update(other.nodes)
+        self.requests.update(other.requests)
+        self.topics.update(other.topics)
+        self.groups.update(other.groups)
+
+
+class Agenda:
+    """An alarm fires once, and only the earliest for each thing is kept; rules set theirs again at each look."""
+
+    def __init__(self) -> None:
+        self.due = Due()
+        self._taken: list[Due] = []
+        self._alarms: dict[tuple[str, str], float] = {}
+        self._heap: list[tuple[float, str, str]] = []
+
+    def touch_node(self, node: str) -> None:
+        self.due.nodes[node] = None
+
+    def touch(self, *topics: Topic) -> None:
+        self.due.topics.update(dict.fromkeys(topics))
+
+    def wake_node(self, node: str, at: float) -> None:
+        self._set_alarm("nodes", node, at)
+
+    def wake_request(self, request: str, at: float) -> None:
+        self._set_alarm("requests", request, at)
+
+    def wake(self, topic: Topic, at: float) -> None:
+        self._set_alarm("topics", topic, at)
+
+    def next_alarm(self) -> float | None:
+        while self._heap and self._alarms.get(self._heap[0][1:]) != self._heap[0][0]:
+            heapq.heappop(self._heap)
+        return self._heap[0][0] if self._heap else None
+
+    def take(self, now: float) -> Due:
+        while (at := self.next_alarm()) is not None and at <= now:
+            _, kind, key = heapq.heappop(self._heap)
+            del self._alarms[kind, key]
+            getattr(self.due, kind)[key] = None
+        due, self.due = self.due, Due()
+        self._taken.append(due)
+        return due
+
+    def commit(self) -> None:
+        self._taken.clear()
+
+    def rollback(self) -> None:
+        for due in self._taken:
+            self.due.add(due)
+        self._taken.clear()
+
+    def _set_alarm(self, kind: str, key: str, at: float) -> None:
+        if at < self._alarms.get((kind, key), float("inf")):
+            self._alarms[kind, key] = at
+            heapq.heappush(self._heap, (at, kind, key))

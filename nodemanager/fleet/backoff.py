@@ -1,0 +1,143 @@
+"""Remembers what has failed to launch or boot, so that it is tried ever less often and something else meanwhile."""
+
+from dataclasses import replace
+
+from nodemanager.fleet.agenda import Topic
+from nodemanager.fleet.records import Backoff, Launch
+from nodemanager.fleet.state import State
+from nodemanager.model.cloud import CloudError, Failure, Subnet
+from nodemanager.model.quantities import format_seconds
+from nodemanager.model.sizes import Size
+from nodemanager.planning.problem import Allowed
+
+# The first and the longest delay. A refused call costs nothing; a failed boot is paid for.
+REFUSAL_DELAYS = (10.0, 300.0)
+SIZE_DELAYS = (15.0, 3600.0)
+FLEET_DELAYS = (30.0, 300.0)
+# When this many sizes fail in a row the cause is shared (an image, a key), and trying dearer sizes only wastes money.
+SIZES_BEFORE_FLEET = 3
+_FLEET = "fleet"
+
+
+def launch_refused(state: State, launch: Launch, error: CloudError) -> None:
+    shape, subnet = launch.shape, launch.subnet
+    offering, quota, *_ = _refusal_keys(state, shape.instance_type, shape.preemptible, subnet)
+    name = f"{'spot ' if shape.preemptible else ''}{shape.instance_type}"
+    if error.failure is Failure.CAPACITY:
+        where = f" in {subnet.zone}" if subnet else ""
+        _back_off(state, launch, offering, f"the cloud has no capacity for {name}{where} ({error.code})")
+    elif error.failure is Failure.QUOTA:
+        _back_off(state, launch, quota, f"the account's quota refused {name} ({error})")
+    elif error.failure is Failure.SUBNET:
+        _back_off(state, launch, _subnet_key(subnet), f"{subnet.id if subnet else 'the subnet'} is unusable ({error})")
+    else:
+        size_failed(state, launch, f"was refused by the cloud ({error})")
+
+
+def launch_accepted(state: State, launch: Launch) -> None:
+    for key in _refusal_keys(state, launch.shape.instance_type, launch.shape.preemptible, launch.subnet):
+        # A call made before the refusal says nothing about now.
+        if (known := state.backoffs.get(key)) and known.failed_at < launch.created_at:
+            state.backoffs.drop(key)
+
+
+def size_failed(state: State, launch: Launch, how: str) -> None:
+    reason = f"size {launch.shape.size} {how}"
+    _back_off(state, launch, _size_key(launch.shape.size, launch.recipe), reason, SIZE_DELAYS)
+    proven_at = state.proven_at.value
+    failing = sum(row.key.startswith("size ") and row.failed_at >= proven_at for row in state.backoffs.values())
+    if failing >= SIZES_BEFORE_FLEET:
+        _back_off(state, launch, _FLEET, f"{failing} sizes have failed in a row, and last {reason}", FLEET_DELAYS)
+
+
+def size_proved(state: State, size: str, recipe: str) -> None:
+    state.proven_at.set(state.now)
+    for key in (_size_key(size, recipe), _FLEET):
+        if key in state.backoffs:
+            state.backoffs.drop(key)
+            state.agenda.touch(Topic.PLAN)
+
+
+def give_another_chance(state: State) -> None:
+    """The config has changed, perhaps to mend what failed: end every wait, but remember the failures."""
+    for row in list(state.backoffs.values()):
+        state.backoffs.put(row.key, replace(row, until=min(row.until, state.now)))
+
+
+def obstacle(state: State, launch: Launch) -> str | None:
+    """Why a launch that was planned should not be sent after all."""
+    shape = launch.shape
+    keys = _refusal_keys(state, shape.instance_type, shape.preemptible, launch.subnet)
+    return _first_in_force(state, [*keys, _size_key(shape.size, launch.recipe), _FLEET])
+
+
+def open_subnets(state: State, size: Size) -> list[Subnet | None]:
+    """In the config's order. None stands for the cloud's own choice."""
+    return [subnet for subnet, refusal in _subnet_refusals(state, size) if refusal is None]
+
+
+def size_allowance(state: State, size: Size) -> Allowed | None:
+    """After a failed boot, one node at a time is tried until one succeeds."""
+    if not state.backoffs:
+        return None
+    key = _size_key(size.id, state.setup.recipes[size.id])
+    if reason := _first_in_force(state, [key]):
+        return Allowed(0, reason)
+    refusals = [refusal for _, refusal in _subnet_refusals(state, size)]
+    if all(refusals):
+        return Allowed(0, str(refusals[0]))
+    return _trial(state.backoffs.get(key), state.index.starting[size.id])
+
+
+def fleet_allowance(state: State) -> Allowed | None:
+    if reason := _first_in_force(state, [_FLEET]):
+        return Allowed(0, reason)
+    return _trial(state.backoffs.get(_FLEET), state.index.starting.total())
+
+
+def _trial(row: Backoff | None, starting: int) -> Allowed | None:
+    return Allowed(max(1 - starting, 0), f"{row.reason}, so one node is tried at a time") if row else None
+
+
+def _subnet_refusals(state: State, size: Size) -> list[tuple[Subnet | None, str | None]]:
+    subnets: tuple[Subnet | None, ...] = state.setup.subnets or (None,)
+    return [
+        (subnet, _first_in_force(state, _refusal_keys(state, size.instance_type.name, size.preemptible, subnet)))
+        for subnet in subnets
+    ]
+
+
+def _first_in_force(state: State, keys: list[str]) -> str | None:
+    rows = (state.backoffs.get(key) for key in keys)
+    return next((row.reason for row in rows if row and row.until > state.now), None)
+
+
+def _back_off(
+    state: State, launch: Launch, key: str, reason: str, delays: tuple[float, float] = REFUSAL_DELAYS
+) -> None:
+    known = state.backoffs.get(key)
+    if known and launch.created_at <= known.failed_at and known.until > state.now:
+        return  # one more of the same attempt
+    failures = known.failures + (launch.created_at > known.failed_at) if known else 1
+    first, longest = delays
+    delay = min(first * 2 ** min(failures - 1, 20), longest) * state.random.uniform(1, 1.2)
+    state.backoffs.put(key, Backoff(key, failures, state.now, state.now + delay, reason))
+    state.record("launch.backoff", f"Backing off for {format_seconds(delay)} because {reason}.", warning=True)
+    state.agenda.touch(Topic.PLAN, Topic.REVIEW_LAUNCHES)
+
+
+def _refusal_keys(state: State, instance_type: str, preemptible: bool, subnet: Subnet | None) -> list[str]:
+    market = "spot" if preemptible else "on-demand"
+    return [
+        f"capacity {instance_type} {market} {subnet.zone if subnet else 'anywhere'}",
+        f"quota {state.setup.limits.quota_group(instance_type)} {market}",
+        _subnet_key(subnet),
+    ]
+
+
+def _subnet_key(subnet: Subnet | None) -> str:
+    return f"subnet {subnet.id if subnet else 'default'}"
+
+
+def _size_key(size: str, recipe: str) -> str:
+    return f"size {size} {recipe}"

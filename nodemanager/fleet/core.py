@@ -1,0 +1,97 @@
+"""The core's two entry points: `apply` records an event, and `decide` acts on what has been recorded."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nodemanager.fleet import commands, events
+from nodemanager.fleet.agenda import Due
+from nodemanager.fleet.rules import (
+    consoles,
+    continuity,
+    history,
+    launches,
+    listing,
+    placement,
+    reports,
+    requests,
+    retirement,
+    scaling,
+    termination,
+)
+from nodemanager.fleet.state import State
+
+_HANDLERS: dict[type, Callable[[State, Any], object]] = {
+    events.Submit: requests.submit,
+    events.Extend: requests.extend,
+    events.Release: requests.release,
+    events.Reported: reports.reported,
+    events.Started: continuity.started,
+    events.Resumed: continuity.resumed,
+    events.Reconfigured: continuity.reconfigured,
+    events.ConfigRejected: continuity.config_rejected,
+    events.Planned: scaling.planned,
+    events.PlanFailed: scaling.plan_failed,
+}
+
+_Outcome = Callable[[State, Any, Any], None]
+# For each cloud call: what records its success, and what its failure.
+_OUTCOMES: dict[type, tuple[_Outcome, _Outcome]] = {
+    commands.StartInstances: (launches.accepted, launches.failed),
+    commands.ListInstances: (listing.listed, listing.listing_failed),
+    commands.FindInstance: (listing.found, listing.search_failed),
+    commands.ReadConsole: (consoles.was_read, consoles.read_failed),
+    commands.TerminateInstances: (termination.accepted, termination.failed),
+}
+
+# Room is freed before it is given out, and given out before a node is judged unneeded.
+_SETTLING: tuple[Callable[[State, Due], None], ...] = (
+    requests.expire,
+    reports.watch_boots,
+    reports.watch_health,
+    launches.review,
+    retirement.drain_outdated,
+    retirement.drain_above_caps,
+    placement.place,
+    placement.make_ready,
+)
+# These reach the outside world, so they wait until the rules above have nothing more to change.
+_ACTING: tuple[Callable[[State, Due], None], ...] = (
+    retirement.stop_unneeded,
+    scaling.scale_up,
+    launches.send,
+    termination.terminate,
+    listing.poll,
+    listing.search,
+    consoles.read,
+    history.forget,
+)
+_MOST_ROUNDS = 1000
+
+
+def apply(state: State, event: events.Event, now: float) -> object:
+    """Returns the caller's answer. A handler that raises RefusedError has changed nothing."""
+    state.now = now
+    match event:
+        case events.CallSucceeded(call=call):
+            return _OUTCOMES[type(call)][0](state, event, call)
+        case events.CallFailed(call=call):
+            return _OUTCOMES[type(call)][1](state, event, call)
+    return _HANDLERS[type(event)](state, event)
+
+
+def decide(state: State, now: float) -> None:
+    """Run the rules over whatever is due, until nothing is. Their commands gather in the state."""
+    state.now = now
+    settled = Due()
+    for _ in range(_MOST_ROUNDS):
+        if due := state.agenda.take(now):
+            for rule in _SETTLING:
+                rule(state, due)
+            settled.add(due)
+        elif settled:
+            for rule in _ACTING:
+                rule(state, settled)
+            settled = Due()
+        else:
+            return
+    raise AssertionError("the rules keep undoing each other's work")

@@ -1,0 +1,82 @@
+"""Drives the core a batch at a time: apply, decide, store. Nothing leaves it that has not been stored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, Protocol
+
+from nodemanager.fleet import core
+from nodemanager.fleet.commands import Command
+from nodemanager.fleet.events import Call, Event, Fact, Refusal, RefusedError, Started
+from nodemanager.fleet.setup import Setup
+from nodemanager.fleet.state import STORED_TABLES, State
+from nodemanager.model.journal import Entry
+
+Rows = Mapping[str, Mapping[Any, Any]]  # by table and key; among changes, None is a dropped row
+
+
+class StoreError(Exception):
+    """The store could not be opened, read or written."""
+
+
+class Store(Protocol):
+    def load(self) -> Rows: ...
+
+    def save(self, changes: Rows, entries: Sequence[Entry]) -> None:
+        """All or nothing, and durable on return; raises StoreError."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    answers: Sequence[object]  # one for each event; a RefusedError where it was refused
+    commands: Sequence[Command] = ()
+    entries: Sequence[Entry] = ()
+    changes: Rows = field(default_factory=dict)
+
+
+class Engine:
+    def __init__(self, setup: Setup, store: Store, random: Random) -> None:
+        self.state = State(setup, random)
+        self.store_error: str | None = None
+        self._store = store
+        # Facts can't be refused, so those of a batch that wasn't stored lead the next one.
+        self._unstored: list[Fact] = [Started()]
+        for name, rows in store.load().items():
+            self.state.tables[name].load(rows)
+
+    def step(self, events: Sequence[Event], now: float) -> Step:
+        state = self.state
+        for fact in self._unstored:
+            core.apply(state, fact, now)
+        answers = [self._apply(event, now) for event in events]
+        core.decide(state, now)
+        changes = {name: rows for name, table in state.tables.items() if (rows := table.changes())}
+        step = Step(answers, state.commands, state.entries, changes)
+        state.commands, state.entries = [], []
+        stored = {name: rows for name, rows in changes.items() if name in STORED_TABLES}
+        try:
+            if stored:
+                self._store.save(stored, step.entries)
+                self.store_error = None
+        except StoreError as error:
+            return self._take_back(events, error)
+        for table in state.tables.values():
+            table.commit()
+        state.agenda.commit()
+        self._unstored.clear()
+        return step
+
+    def _apply(self, event: Event, now: float) -> object:
+        try:
+            return core.apply(self.state, event, now)
+        except RefusedError as refusal:
+            return refusal
+
+    def _take_back(self, events: Sequence[Event], error: StoreError) -> Step:
+        for table in self.state.tables.values():
+            table.rollback()
+        self.state.agenda.rollback()
+        self._unstored += [event for event in events if not isinstance(event, Call)]
+        self.store_error = str(error)
+        message = f"The change could not be stored, and was not made: {error}"
+        return Step([RefusedError(Refusal.UNAVAILABLE, message) if isinstance(e, Call) else None for e in events])

@@ -1,0 +1,150 @@
+"""Matches an instance that the cloud has shown, in a reply or a listing, to a node."""
+
+from dataclasses import replace
+
+from nodemanager.fleet import backoff, lifecycle
+from nodemanager.fleet.agenda import Topic
+from nodemanager.fleet.holds import evict
+from nodemanager.fleet.records import Launch
+from nodemanager.fleet.state import State
+from nodemanager.model.cloud import (
+    LAUNCH_TAG,
+    OWNER_TAG,
+    ROLE_TAG,
+    SIZE_TAG,
+    CloudError,
+    Failure,
+    Instance,
+    InstanceState,
+)
+from nodemanager.model.nodes import Node, NodeState
+from nodemanager.model.roles import DEFAULT_ROLE
+from nodemanager.model.shaping import shape_of
+from nodemanager.model.sizes import Shape
+
+_ALIVE = (InstanceState.PENDING, InstanceState.RUNNING)
+
+
+def observe(state: State, instance: Instance, launch: Launch | None = None) -> None:
+    """`launch` is given where the instance came in the reply to it, and is otherwise read from the tags."""
+    node = state.node_of(instance.id) or _take_in(state, instance, launch or _launch_of(state, instance))
+    if node is None:
+        return
+    state.missing_since.drop(node.id)
+    if node.state is NodeState.GONE:
+        if node.vanished and instance.state in (*_ALIVE, InstanceState.STOPPED):
+            _revive(state, node)
+    elif instance.state in _ALIVE:
+        _note_addresses(state, node, instance)
+    else:
+        _note_ending(state, node, instance)
+
+
+def empty_slots(state: State, launch: Launch) -> list[Node]:
+    nodes = state.nodes_named(state.index.nodes_of_launch[launch.id])
+    return [node for node in nodes if node.state is NodeState.LAUNCHING]
+
+
+def vanish(state: State, node: Node) -> None:
+    if node.in_service:
+        node = _lose(state, node, "the cloud no longer knows its instance")
+    _mark_gone(state, replace(node, vanished=True))
+
+
+def _launch_of(state: State, instance: Instance) -> Launch | None:
+    ours = instance.tags.get(OWNER_TAG) == state.register.value.owner
+    return state.launches.get(instance.tags.get(LAUNCH_TAG, "")) if ours else None
+
+
+def _take_in(state: State, instance: Instance, launch: Launch | None) -> Node | None:
+    if launch and (slots := empty_slots(state, launch)):
+        return _fill(state, slots[0], instance)
+    if instance.state in (InstanceState.TERMINATED, InstanceState.SHUTTING_DOWN):
+        return None
+    node = Node(
+        id=f"node-{state.next_number('node')}",
+        shape=launch.shape if launch else _likely_shape(state, instance),
+        state=NodeState.READY,
+        reason="It has this cluster's tag but was not launched from this state, so it is left alone.",
+        created_at=state.now,
+        launched_at=state.now,
+        role=instance.tags.get(ROLE_TAG, DEFAULT_ROLE),
+        launch=launch.id if launch else None,
+        image_id=instance.image_id,
+        instance_id=instance.id,
+        held=True,
+    )
+    if launch:  # never ready, so no job can be on it
+        return lifecycle.stop(state, node, f"{instance.id} appeared after {launch.id} had been settled without it")
+    state.record("node.unknown", f"Found {instance.id}, now {node.id}. {node.reason}", node, warning=True)
+    return state.save_node(node)
+
+
+def _fill(state: State, slot: Node, instance: Instance) -> Node:
+    state.record("node.booting", f"{slot.id} is booting as {instance.id}.", slot)
+    state.agenda.touch(Topic.CAPS)
+    deadline = state.now + state.policy.boot_timeout
+    return state.save_node(
+        replace(slot, state=NodeState.BOOTING, instance_id=instance.id, launched_at=state.now, boot_deadline=deadline)
+    )
+
+
+def _likely_shape(state: State, instance: Instance) -> Shape:
+    """What an unknown node counts against the caps. Of a type that no size has, it is taken for the dearest."""
+    sizes, name = state.setup.sizes, instance.tags.get(SIZE_TAG, "")
+    same_type = [size for size in sizes if size.instance_type.name == instance.instance_type]
+    candidates = [size for size in same_type if size.id == name] or same_type or sizes
+    shape = max((shape_of(size) for size in candidates), key=lambda shape: shape.price)
+    return replace(shape, size=name or "unknown", instance_type=instance.instance_type)
+
+
+def _note_addresses(state: State, node: Node, instance: Instance) -> None:
+    address, public = instance.address or node.address, instance.public_address or node.public_address
+    zone = instance.zone or node.zone
+    if (address, public, zone) != (node.address, node.public_address, node.zone):
+        state.save_node(replace(node, address=address, public_address=public, zone=zone))
+
+
+def _note_ending(state: State, node: Node, instance: Instance) -> None:
+    ended = instance.state in (InstanceState.SHUTTING_DOWN, InstanceState.TERMINATED)
+    if node.in_service:
+        cause = "the cloud reclaimed its spot instance" if instance.reclaimed else f"its instance is {instance.state}"
+        if instance.state_reason:
+            cause += f" ({instance.state_reason})"
+        if node.held and not ended:  # an operator who holds a node may well stop and start it
+            evict(state, node, f"{node.id} was lost: {cause}")
+            return
+        node = _lose(state, replace(node, state_reason=instance.state_reason), cause, instance.reclaimed)
+    if instance.state is InstanceState.TERMINATED:
+        _mark_gone(state, node)
+
+
+def _lose(state: State, node: Node, cause: str, reclaimed: bool = False) -> Node:
+    node = state.save_node(node)
+    if reclaimed and (launch := state.launches.get(node.launch or "")):
+        backoff.launch_refused(state, launch, CloudError(Failure.CAPACITY, "reclaimed", cause))
+    if node.awaits_first_report and not reclaimed:
+        node = lifecycle.fail_boot(state, node, cause)
+    elif node.failed_at is None:
+        state.record("node.lost", f"{node.id} was lost: {cause}.", node, warning=True)
+        evict(state, node, f"{node.id} was lost: {cause}")
+        node = replace(state.nodes[node.id], reason=f"It was lost: {cause}.")
+    state.agenda.touch(Topic.PLAN)
+    return state.save_node(replace(node, state=NodeState.TERMINATING, held=False))
+
+
+def _mark_gone(state: State, node: Node) -> None:
+    state.record("node.gone", f"{node.id} ({node.instance_id}) is gone.", node)
+    state.save_node(replace(node, state=NodeState.GONE, ended_at=state.now, leftovers=(), stop_error=None))
+    for table in (state.health, state.troubles, state.missing_since, state.searches, state.terminations):
+        table.drop(node.id)
+    state.agenda.touch(Topic.PLAN, Topic.FORGET)
+
+
+def _revive(state: State, node: Node) -> None:
+    reason = "The cloud denied that it existed and now lists it again, so it is held in case a job still runs on it."
+    node = replace(node, state=NodeState.DRAINING, reason=reason, held=True, vanished=False, ended_at=None)
+    if node.ready_at is None and node.launch:
+        lifecycle.stop(state, node, "it appeared after it had been given up")
+    else:
+        state.record("node.held", f"{node.id} is back. {reason}", state.save_node(node), warning=True)

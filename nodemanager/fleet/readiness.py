@@ -1,0 +1,43 @@
+"""The first report decides whether a node has kept the promise of its shape."""
+
+from dataclasses import replace
+
+from nodemanager.fleet import backoff, lifecycle
+from nodemanager.fleet.records import Health
+from nodemanager.fleet.state import State
+from nodemanager.model.nodes import Node, NodeState
+from nodemanager.model.quantities import format_bytes, format_seconds
+from nodemanager.model.reports import Report
+
+
+def judge_first_report(state: State, node: Node, report: Report) -> Node:
+    if cause := _shortcoming(node, report):
+        return lifecycle.fail_boot(state, node, cause)
+    backoff.size_proved(state, node.shape.size, node.recipe)
+    free, took = format_bytes(report.scratch_bytes), format_seconds(state.now - (node.launched_at or state.now))
+    state.record("node.ready", f"{node.id} is ready after {took}, with {free} of scratch free.", node)
+    directories = report.directories or frozenset()
+    state.health.put(node.id, Health(state.now, report.scratch_bytes, report.scratch_bytes, None, directories))
+    return state.save_node(
+        replace(
+            node,
+            state=NodeState.READY if node.state is NodeState.BOOTING else node.state,
+            ready_at=state.now,
+            confirms_directories=node.checks_in and report.directories is not None,
+        )
+    )
+
+
+def _shortcoming(node: Node, report: Report) -> str | None:
+    if not report.ok:
+        return report.message or "it reported a failure and gave no cause"
+    if report.scratch_bytes < node.shape.scratch_bytes:
+        return _short("scratch", report.scratch_bytes, node.shape.scratch_bytes)
+    if report.ram_bytes is not None and report.ram_bytes < node.shape.ram_bytes:
+        return _short("ram", report.ram_bytes, node.shape.ram_bytes)
+    return None
+
+
+def _short(resource: str, measured: int, promised: int) -> str:
+    lack = format_bytes(promised - measured)
+    return f"it measured {format_bytes(measured)} of {resource}, {lack} short of the {format_bytes(promised)} promised"

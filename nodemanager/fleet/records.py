@@ -1,0 +1,95 @@
+"""The core's own rows, beside requests and nodes. A field added to a stored row needs a default."""
+
+from dataclasses import dataclass, field
+
+from nodemanager.model.cloud import LaunchOrder, Subnet
+from nodemanager.model.sizes import Shape
+
+# Stored
+
+
+@dataclass(frozen=True, slots=True)
+class Register:
+    owner: str = ""  # this state's random id, which tags all that it launches
+    alive_at: float = 0.0  # the last time that the daemon is known to have been watching
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """The intent to start like nodes in one call. It outlives the call, as its nodes report with its token."""
+
+    id: str
+    token_digest: str = field(repr=False)
+    shape: Shape
+    role: str
+    recipe: str
+    subnet: Subnet | None
+    created_at: float
+    order: LaunchOrder | None  # None once the outcome is settled
+    calling: bool = False  # stored before the call is made, so a restart knows that it may have been
+    unsure_at: float | None = None  # when a call last ended with an unknown outcome
+    attempts: int = 0
+    retry_at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Backoff:
+    key: str
+    failures: int
+    failed_at: float
+    until: float
+    reason: str  # a clause that can follow "because"
+
+
+# Kept in memory only
+
+
+@dataclass(frozen=True, slots=True)
+class Sight:
+    """How well the daemon can see the cloud."""
+
+    started_at: float = 0.0
+    watching_since: float = 0.0  # the start, or the end of the last gap
+    listed_at: float | None = None  # when the last complete listing began
+    next_listing_at: float = 0.0
+    error: str | None = None  # of the last listing
+
+    @property
+    def has_listed(self) -> bool:
+        return self.listed_at is not None and self.listed_at >= self.watching_since
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """A ready node's latest report."""
+
+    heard_at: float
+    free_bytes: int
+    empty_free_bytes: int  # as it last reported with no request's files on it
+    complaint: str | None = None
+    directories: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """Why a ready node takes no new work."""
+
+    reason: str  # a clause that can follow "because"
+    since: float
+
+
+@dataclass(frozen=True, slots=True)
+class Errand:
+    """A call that is repeated for a node until it has had its effect."""
+
+    retry_at: float = 0.0
+    failures: int = 0
+    under_way: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    tokens: float
+    counted_at: float
+    failures: int = 0
+    not_before: float = 0.0

@@ -1,0 +1,51 @@
+"""How much of a node is free, by the holds on it and by what it reports."""
+
+from nodemanager.fleet.records import Health
+from nodemanager.fleet.state import State
+from nodemanager.model.nodes import Node
+from nodemanager.model.requests import Request, RequestState
+from nodemanager.planning.filtering import Room
+
+
+def health_of(state: State, node: Node) -> Health:
+    """A node not heard from since the start is taken at its promise until its silence says otherwise."""
+    promise = node.shape.scratch_bytes
+    return state.health.get(node.id) or Health(state.sight.value.watching_since, promise, promise)
+
+
+def room_on(state: State, node: Node) -> Room | None:
+    """None if it takes no new work. Leftovers count as free: a request waits for their removal, not for a new node."""
+    if not (node.staying and node.checks_in) or node.id in state.troubles:
+        return None
+    if node.recipe != state.setup.recipes.get(node.shape.size):
+        return None
+    shape, held = node.shape, state.requests_on(node)
+    cores = shape.cores - sum(request.needs.cores for request in held)
+    if not cores or any(request.needs.exclusive for request in held):
+        return None
+    health = health_of(state, node)
+    placed = _scratch(held, RequestState.PLACED)
+    unheld = _capacity(node, health) - _scratch(held, RequestState.READY)
+    scratch = min(unheld, health.free_bytes + _leftover_bytes(node)) - placed
+    ram = shape.ram_bytes - sum(request.needs.ram_bytes for request in held)
+    gpus = shape.gpus - sum(request.needs.gpus for request in held)
+    return Room(node.id, shape, node.role, cores, ram, max(scratch, 0), gpus, not held, node.ready_at is not None)
+
+
+def scratch_free_now(state: State, node: Node) -> int:
+    """What could be promised to a request that began this moment."""
+    health = health_of(state, node)
+    unheld = _capacity(node, health) - _scratch(state.requests_on(node), RequestState.READY) - _leftover_bytes(node)
+    return max(min(unheld, health.free_bytes), 0)
+
+
+def _capacity(node: Node, health: Health) -> int:
+    return min(node.shape.scratch_bytes, health.empty_free_bytes)
+
+
+def _scratch(requests: list[Request], request_state: RequestState) -> int:
+    return sum(request.needs.scratch_bytes for request in requests if request.state is request_state)
+
+
+def _leftover_bytes(node: Node) -> int:
+    return sum(leftover.scratch_bytes for leftover in node.leftovers)

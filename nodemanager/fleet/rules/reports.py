@@ -1,0 +1,104 @@
+"""What nodes say: the first report, the check-ins after it, and silence."""
+
+from dataclasses import replace
+
+from nodemanager.fleet import lifecycle
+from nodemanager.fleet.agenda import Due
+from nodemanager.fleet.events import Refusal, RefusedError, Reported
+from nodemanager.fleet.readiness import judge_first_report
+from nodemanager.fleet.records import Health, Launch, Trouble
+from nodemanager.fleet.rooms import health_of
+from nodemanager.fleet.state import State
+from nodemanager.model.nodes import Node
+from nodemanager.model.quantities import GIB, format_bytes, format_seconds
+from nodemanager.model.reports import Instructions, Report
+from nodemanager.model.requests import RequestState
+from nodemanager.model.tokens import token_digest
+
+
+def reported(state: State, event: Reported) -> Instructions:
+    report = event.report
+    launch = state.launches.get(state.index.launch_of_token.get(token_digest(event.token), ""))
+    if launch is None:
+        raise RefusedError(Refusal.UNAUTHENTICATED, "This token belongs to no launch.")
+    node = state.node_of(report.instance_id)
+    if node is None and launch.order:
+        _keep_for_later(state, launch, report, most=launch.order.count)
+        return Instructions()
+    if node is None or node.launch != launch.id:
+        raise RefusedError(Refusal.FORBIDDEN, "This token is not good for that instance.")
+    if node.awaits_first_report:
+        node = judge_first_report(state, node, report)
+    if not node.in_service or node.ready_at is None:
+        return Instructions()
+    return _check_in(state, node, report)
+
+
+def watch_boots(state: State, due: Due) -> None:
+    for node in state.nodes_named(due.nodes):
+        if not node.awaits_first_report or node.boot_deadline is None:
+            continue
+        early = state.early_reports.get(node.launch or "") or ()
+        if report := next((report for report in early if report.instance_id == node.instance_id), None):
+            judge_first_report(state, node, report)
+        elif node.boot_deadline > state.now:
+            state.agenda.wake_node(node.id, node.boot_deadline)
+        else:
+            waited = format_seconds(state.policy.boot_timeout)
+            lifecycle.fail_boot(state, node, f"it sent no report within the boot_timeout of {waited}")
+
+
+def watch_health(state: State, due: Due) -> None:
+    for node in state.nodes_named(due.nodes):
+        if not (node.in_service and node.checks_in) or node.ready_at is None:
+            continue
+        trouble, known = _trouble(state, node), state.troubles.get(node.id)
+        if trouble and not known:
+            state.record("node.troubled", f"{node.id} takes no new work because {trouble}.", node, warning=True)
+        if trouble and not (known and known.reason == trouble):
+            state.troubles.put(node.id, Trouble(trouble, known.since if known else state.now))
+        elif known and not trouble:
+            state.record("node.recovered", f"{node.id} is well again.", node)
+            state.troubles.drop(node.id)
+
+
+def _keep_for_later(state: State, launch: Launch, report: Report, most: int) -> None:
+    """A node can be quicker than the reply that names it."""
+    early = state.early_reports.get(launch.id) or ()
+    if any(known.instance_id == report.instance_id for known in early):
+        return
+    if len(early) >= most:
+        raise RefusedError(Refusal.UNAVAILABLE, "That instance is not known yet; try again.")
+    state.early_reports.put(launch.id, (*early, report))
+
+
+def _check_in(state: State, node: Node, report: Report) -> Instructions:
+    held, exists = state.requests_on(node), report.directories or frozenset()
+    # A node acts on each reply before it reports again, so a directory that it doesn't list now will never appear.
+    remaining = tuple(leftover for leftover in node.leftovers if leftover.directory in exists)
+    to_remove = node.leftovers if report.directories is None else remaining
+    if remaining != node.leftovers:
+        state.save_node(replace(node, leftovers=remaining))
+    in_use = remaining or any(request.state is RequestState.READY for request in held)
+    empty_free = health_of(state, node).empty_free_bytes if in_use or not report.ok else report.scratch_bytes
+    complaint = None if report.ok else report.message.rstrip(".") or "a failure"
+    state.health.put(node.id, Health(state.now, report.scratch_bytes, empty_free, complaint, exists))
+    state.agenda.touch_node(node.id)
+    return Instructions(
+        make=tuple(request.directory for request in held if request.directory and request.directory not in exists),
+        remove=tuple(leftover.directory for leftover in to_remove),
+    )
+
+
+def _trouble(state: State, node: Node) -> str | None:
+    health, timeout = health_of(state, node), state.policy.silence_timeout
+    silent_at = max(health.heard_at, state.sight.value.watching_since) + timeout
+    if silent_at <= state.now:
+        return f"it has been silent for over {format_seconds(timeout)}"
+    state.agenda.wake_node(node.id, silent_at)
+    if health.complaint:
+        return f"it reports: {health.complaint}"
+    least = min(GIB, node.shape.scratch_bytes // 100)
+    if health.free_bytes < least and not node.leftovers:
+        return f"its scratch is full, with under {format_bytes(least)} free"
+    return None

@@ -1,0 +1,84 @@
+"""Decides which nodes drain and which stop. A node with a request on it is never stopped here."""
+
+from dataclasses import replace
+
+from nodemanager.fleet import lifecycle
+from nodemanager.fleet.agenda import Due, Topic
+from nodemanager.fleet.state import State
+from nodemanager.model.nodes import Node, NodeState
+from nodemanager.model.quantities import format_seconds
+from nodemanager.planning.usage import Usage, cap_passed
+
+# The longest that a failed node waits for its console to be saved.
+LOG_SECONDS = 60.0
+
+
+def drain_outdated(state: State, due: Due) -> None:
+    for node in state.nodes_named(due.nodes):
+        recipe = state.setup.recipes.get(node.shape.size)
+        if node.staying and node.in_service and node.recipe != recipe:
+            what = "has changed since it was launched" if recipe else "is no longer in the config"
+            lifecycle.drain(state, node, f"size {node.shape.size} {what}")
+
+
+def drain_above_caps(state: State, due: Due) -> None:
+    if Topic.CAPS not in due.topics:
+        return
+    for size in state.setup.sizes:
+        if size.max_nodes is not None and state.index.staying[size.id] > size.max_nodes:
+            for node in _busiest_first(state, state.index.nodes_of_size[size.id])[size.max_nodes :]:
+                lifecycle.drain(state, node, f"size {size.id} is above its max_nodes = {size.max_nodes}")
+    if cap_passed(state.index.usage, state.policy.caps):
+        kept = Usage()
+        for node in _busiest_first(state, list(state.nodes)):
+            if cap := cap_passed(kept.plus(node.shape), state.policy.caps):
+                lifecycle.drain(state, node, f"the fleet is above the cap {cap}")
+            else:
+                kept = kept.plus(node.shape)
+
+
+def stop_unneeded(state: State, due: Due) -> None:
+    for node in state.nodes_named(due.nodes):
+        if not node.in_service:
+            continue
+        node = _note_idleness(state, node)
+        if node.idle_since is None or node.held or not state.sight.value.has_listed:
+            continue
+        if verdict := _when_to_stop(state, node, node.idle_since):
+            at, because = verdict
+            if at > state.now:
+                state.agenda.wake_node(node.id, at)
+            else:
+                lifecycle.stop(state, node, because)
+
+
+def _when_to_stop(state: State, node: Node, idle_since: float) -> tuple[float, str] | None:
+    policy = state.policy
+    if node.failed_at is not None:
+        log_wait = 0 if node.id in state.logs else LOG_SECONDS
+        return node.failed_at + max(policy.keep_failed, log_wait), "it failed to boot"
+    if node.state is NodeState.DRAINING:
+        return state.now, "it has drained"
+    if not node.checks_in:
+        return state.now, "its requests have ended, and with no node_url it can't take others"
+    size = state.setup.sizes_by_id[node.shape.size]
+    if state.index.staying[size.id] > size.min_nodes:
+        return idle_since + policy.idle_timeout, f"it has been idle for {format_seconds(policy.idle_timeout)}"
+    if trouble := state.troubles.get(node.id):
+        # One of min_nodes is worth replacing, but not over a short break in the network.
+        return max(idle_since, trouble.since) + policy.boot_timeout, trouble.reason
+    # It is one of min_nodes, which may stop being so without any change to the node itself.
+    state.agenda.wake_node(node.id, max(idle_since + policy.idle_timeout, state.now + policy.poll_time))
+    return None
+
+
+def _note_idleness(state: State, node: Node) -> Node:
+    busy = node.id in state.index.held_on
+    if busy == (node.idle_since is None):
+        return node
+    return state.save_node(replace(node, idle_since=None if busy else state.now))
+
+
+def _busiest_first(state: State, node_ids: list[str]) -> list[Node]:
+    nodes = [node for node in state.nodes_named(node_ids) if node.staying and node.in_service]
+    return sorted(nodes, key=lambda node: -state.index.held_on.count(node.id))

@@ -1,0 +1,141 @@
+"""All that the core knows: tables, their indexes and an agenda. It holds no policy."""
+
+from collections.abc import Iterable
+from random import Random
+from typing import Any
+
+from nodemanager.fleet.agenda import Agenda, Topic
+from nodemanager.fleet.commands import Command
+from nodemanager.fleet.indexes import Indexes, held_node
+from nodemanager.fleet.records import Backoff, Errand, Health, Launch, Pace, Register, Sight, Trouble
+from nodemanager.fleet.setup import Setup
+from nodemanager.fleet.tables import Cell, Table
+from nodemanager.model.journal import Entry
+from nodemanager.model.nodes import Node, NodeLog
+from nodemanager.model.reports import Report
+from nodemanager.model.requests import Needs, Request, RequestState
+from nodemanager.model.settings import DaemonSettings
+from nodemanager.planning.filtering import Room
+
+# The tables that outlive the process, and the type of their rows.
+STORED_TABLES: dict[str, type] = {
+    "register": Register,
+    "counters": int,
+    "requests": Request,
+    "nodes": Node,
+    "launches": Launch,
+    "backoffs": Backoff,
+    "logs": NodeLog,
+}
+
+
+class State:
+    """Whatever changes is in a table, so that a batch which can't be stored can be taken back whole."""
+
+    def __init__(self, setup: Setup, random: Random) -> None:
+        self.random = random
+        self.now = 0.0
+        self.index = Indexes()
+        self.agenda = Agenda()
+        self.commands: list[Command] = []
+        self.entries: list[Entry] = []
+
+        self.register = Cell(Register())
+        self.counters: Table[str, int] = Table()
+        self.requests: Table[str, Request] = Table(self._request_changed)
+        self.nodes: Table[str, Node] = Table(self._node_changed)
+        self.launches: Table[str, Launch] = Table(self.index.launch_changed)
+        self.backoffs: Table[str, Backoff] = Table()
+        self.logs: Table[str, NodeLog] = Table()
+
+        self.setups = Cell(setup)
+        self.config_problem = Cell("")
+        self.sight = Cell(Sight())
+        self.planning: Cell[Setup | bool] = Cell(False)  # while a plan is being made, the setup that it is for
+        self.plan_wanted = Cell(False)
+        self.listing = Cell(False)
+        self.proven_at = Cell(0.0)  # when a node last booted well
+        self.paces: Table[str, Pace] = Table()
+        self.waiting_reasons: Table[Needs, str] = Table()
+        self.early_reports: Table[str, tuple[Report, ...]] = Table()  # by launch, from instances not yet known
+        # By node:
+        self.rooms: Table[str, Room] = Table()
+        self.health: Table[str, Health] = Table()
+        self.troubles: Table[str, Trouble] = Table()
+        self.missing_since: Table[str, float] = Table()
+        self.searches: Table[str, Errand] = Table()
+        self.console_reads: Table[str, Errand] = Table()
+        self.terminations: Table[str, Errand] = Table()
+
+        self.tables: dict[str, Table[Any, Any]] = {
+            name: table for name, table in vars(self).items() if isinstance(table, Table)
+        }
+
+    @property
+    def setup(self) -> Setup:
+        return self.setups.value
+
+    @property
+    def policy(self) -> DaemonSettings:
+        return self.setup.settings.daemon
+
+    def save_node(self, node: Node) -> Node:
+        return self.nodes.put(node.id, node)
+
+    def save_request(self, request: Request) -> Request:
+        return self.requests.put(request.id, request)
+
+    def save_launch(self, launch: Launch) -> Launch:
+        return self.launches.put(launch.id, launch)
+
+    def nodes_named(self, node_ids: Iterable[str]) -> list[Node]:
+        """Those of these nodes that have not been forgotten."""
+        return [node for node_id in node_ids if (node := self.nodes.get(node_id))]
+
+    def node_of(self, instance_id: str) -> Node | None:
+        return self.nodes.get(self.index.node_of_instance.get(instance_id, ""))
+
+    def requests_on(self, node: Node) -> list[Request]:
+        return [self.requests[request_id] for request_id in self.index.held_on[node.id]]
+
+    def next_number(self, counter: str) -> int:
+        return self.counters.put(counter, (self.counters.get(counter) or 0) + 1)
+
+    def record(
+        self,
+        kind: str,
+        message: str,
+        about: Node | Request | Launch | None = None,
+        *,
+        principal: str | None = None,
+        warning: bool = False,
+    ) -> None:
+        """Add a sentence to the journal."""
+        node = request = role = None
+        match about:
+            case Request():
+                node, request, role = about.node, about.id, about.needs.role
+            case Node():
+                node, role = about.id, about.role
+            case Launch():
+                role = about.role
+        number = self.next_number("entry")
+        self.entries.append(Entry(number, self.now, kind, message, node, request, role, principal, warning))
+
+    def _request_changed(self, old: Request | None, new: Request | None) -> None:
+        request = new or old
+        assert request is not None
+        self.index.request_changed(request.id, old, new)
+        self.agenda.due.requests[request.id] = None
+        for node_id in (held_node(old), held_node(new)):
+            if node_id:
+                self.agenda.touch_node(node_id)
+        if new and new.state is RequestState.WAITING:
+            self.agenda.due.groups[new.needs] = None
+            self.agenda.touch(Topic.PLAN)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        node = new or old
+        assert node is not None
+        self.index.node_changed(node.id, old, new)
+        self.agenda.touch_node(node.id)

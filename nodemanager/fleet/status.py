@@ -1,0 +1,49 @@
+"""Sums up the fleet's condition for an operator."""
+
+from nodemanager.fleet.snapshot import Status
+from nodemanager.fleet.state import State
+from nodemanager.model.nodes import NodeState
+from nodemanager.model.quantities import counted, format_seconds, format_time
+from nodemanager.model.requests import RequestState
+
+MOST_BACKOFFS_SHOWN = 20
+
+
+def status_of(state: State, store_error: str | None) -> Status:
+    sight, index = state.sight.value, state.index
+    problems = [
+        _listing_problem(state),
+        state.config_problem.value,
+        store_error and f"The state can't be stored: {store_error}",
+    ]
+    return Status(
+        started_at=sight.started_at,
+        listed_at=sight.listed_at,
+        usage=index.usage,
+        nodes={name: index.nodes_in.count(name) for name in NodeState},
+        requests={name: index.requests_in.count(name) for name in RequestState},
+        problems=tuple(filter(None, problems)),
+        warnings=tuple(_warnings(state)),
+    )
+
+
+def _listing_problem(state: State) -> str | None:
+    sight = state.sight.value
+    cause = f" ({sight.error})" if sight.error else ""
+    if sight.listed_at is None:
+        return f"The cloud has not been listed yet{cause}."
+    age = state.now - sight.listed_at
+    # A slow listing is no fault, so one that hasn't failed gets longer.
+    if age > 3 * state.policy.poll_time + (0 if sight.error else 60):
+        return f"The listing is stale: the cloud was last listed {format_seconds(age)} ago{cause}."
+    return None
+
+
+def _warnings(state: State) -> list[str]:
+    in_force = [row for row in state.backoffs.values() if row.until > state.now]
+    warnings = [
+        f"Backing off until {format_time(row.until)} because {row.reason}." for row in in_force[:MOST_BACKOFFS_SHOWN]
+    ]
+    if unknown := state.index.unknown_nodes:
+        warnings.append(f"Held, and counted against the caps: {counted(unknown, 'node')} unknown to this state.")
+    return warnings

@@ -1,0 +1,90 @@
+"""Filter: may this request go on this size, or in this room? No side effects, and a reason for each refusal."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from nodemanager.model.quantities import counted, format_bytes
+from nodemanager.model.requests import Needs
+from nodemanager.model.sizes import Shape, Size
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """What is free on a node that takes new work."""
+
+    node: str
+    shape: Shape
+    role: str
+    cores: int
+    ram_bytes: int
+    scratch_bytes: int
+    gpus: int
+    empty: bool
+    ready: bool
+
+
+def size_refusal(needs: Needs, size: Size) -> str | None:
+    return _wrong_kind(needs, size.id, size.instance_type.arch, size.gpus, size.preemptible) or _too_small(
+        needs, size.cores, size.ram_bytes, size.most_scratch_bytes, size.gpus
+    )
+
+
+def room_refusal(needs: Needs, room: Room) -> str | None:
+    shape = room.shape
+    if needs.role != room.role:
+        return "belongs to another role"
+    if needs.exclusive and not room.empty:
+        return "is in use, and the request is exclusive"
+    return _wrong_kind(needs, shape.size, shape.arch, shape.gpus, shape.preemptible) or _too_small(
+        needs, room.cores, room.ram_bytes, room.scratch_bytes, room.gpus
+    )
+
+
+def never_fits(needs: Needs, sizes: Iterable[Size]) -> str | None:
+    """Why no size could ever hold this request, naming the nearest; None if one can."""
+    refused = []
+    for size in sizes:
+        if size_refusal(needs, size) is None:
+            return None
+        if needs.size in (None, size.id):
+            refused.append(size)
+    if not refused:
+        return f"There is no size named {needs.size}." if needs.size else "No size is configured."
+    nearest = min(refused, key=lambda size: _distance(needs, size))
+    return f"No size can hold it: the nearest, {nearest.id}, {size_refusal(needs, nearest)}."
+
+
+def _wrong_kind(needs: Needs, size: str, arch: str, gpus: int, preemptible: bool) -> str | None:
+    if needs.size not in (None, size):
+        return f"is not size {needs.size}"
+    if needs.arch != arch:
+        return f"has arch {arch}, not {needs.arch}"
+    if preemptible and not needs.preemptible:
+        return "is preemptible, which the request doesn't allow"
+    if gpus and not needs.gpus:
+        return "is kept for requests with gpus"
+    return None
+
+
+def _too_small(needs: Needs, cores: int, ram_bytes: int, scratch_bytes: int, gpus: int) -> str | None:
+    short = []
+    if needs.cores > cores:
+        short.append(f"{counted(cores, 'core')} of the {needs.cores:,} needed")
+    if needs.ram_bytes > ram_bytes:
+        short.append(f"{format_bytes(ram_bytes)} of the {format_bytes(needs.ram_bytes)} of ram needed")
+    if needs.scratch_bytes > scratch_bytes:
+        short.append(f"{format_bytes(scratch_bytes)} of the {format_bytes(needs.scratch_bytes)} of scratch needed")
+    if needs.gpus > gpus:
+        short.append(f"{gpus} of the {needs.gpus} gpus needed")
+    return "has " + " and ".join(short) if short else None
+
+
+def _distance(needs: Needs, size: Size) -> tuple[bool, float, float]:
+    pairs = (
+        (needs.cores, size.cores),
+        (needs.ram_bytes, size.ram_bytes),
+        (needs.scratch_bytes, size.most_scratch_bytes),
+        (needs.gpus, size.gpus),
+    )
+    wrong = _wrong_kind(needs, size.id, size.instance_type.arch, size.gpus, size.preemptible)
+    return wrong is not None, sum(1 - has / wanted for wanted, has in pairs if wanted > has), size.instance_price

@@ -1,0 +1,24 @@
+"""The layout of the state file, and the steps from each earlier layout to this one."""
+
+import sqlite3
+
+from nodemanager.fleet.engine import StoreError
+
+# Step N takes a file of version N to version N + 1. A released step is never edited; a change adds one.
+# Rows are JSON, so a new table or a new field with a default needs no step.
+MIGRATIONS = (
+    """
+    CREATE TABLE identity (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE rows (kind TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (kind, key));
+    CREATE TABLE journal (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+    """,
+)
+VERSION = len(MIGRATIONS)
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > VERSION:
+        raise StoreError(f"it has schema version {version}, and this release knows only up to {VERSION}; upgrade")
+    for number, step in enumerate(MIGRATIONS[version:], start=version + 1):
+        connection.executescript(f"BEGIN; {step}; PRAGMA user_version = {number}; COMMIT;")

@@ -1,0 +1,106 @@
+"""The state in one SQLite file."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from nodemanager.fleet.engine import Rows, StoreError
+from nodemanager.fleet.state import STORED_TABLES
+from nodemanager.model.journal import Entry
+from nodemanager.store.codec import decode, encode
+from nodemanager.store.lock import lock_directory
+from nodemanager.store.schema import migrate
+
+FILE_NAME = "state.db"
+KEPT_ENTRIES = 500_000
+
+
+class SqliteStore:
+    """One thread at a time may load and save; any may read the journal."""
+
+    def __init__(self, directory: Path) -> None:
+        self.path = directory / FILE_NAME
+        self._reading = threading.Lock()
+        with ExitStack() as stack, self._errors("open"):
+            stack.enter_context(lock_directory(directory))
+            self.path.touch(mode=0o600)  # unsettled launches hold their user data, and so a token
+            self._writer = stack.enter_context(self._connect())
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            self._writer.execute("PRAGMA synchronous = FULL")
+            self._migrate()
+            self._reader = stack.enter_context(self._connect())
+            self._resources = stack.pop_all()
+
+    def close(self) -> None:
+        with self._reading:
+            self._resources.close()
+
+    def check(self, identity: Mapping[str, str]) -> None:
+        """Refuse a file that is bound to another account, region and so on."""
+        with self._errors("read"):
+            known = dict(self._writer.execute("SELECT name, value FROM identity"))
+        for name, value in identity.items():
+            if known.get(name, value) != value:
+                raise StoreError(
+                    f"the state in {self.path.parent} belongs to {name} {known[name]}, not {value}; "
+                    "go back to that, or use another state_dir"
+                )
+
+    def bind(self, identity: Mapping[str, str]) -> None:
+        self.check(identity)
+        with self._errors("write"), self._writer:
+            self._writer.executemany("INSERT OR IGNORE INTO identity VALUES (?, ?)", identity.items())
+
+    def load(self) -> Rows:
+        rows: dict[str, dict[str, Any]] = {name: {} for name in STORED_TABLES}
+        with self._errors("read"):
+            for kind, key, body in self._writer.execute("SELECT kind, key, body FROM rows ORDER BY rowid"):
+                if kind not in STORED_TABLES:
+                    raise StoreError(f"{self.path} holds {kind}, which this release doesn't know; upgrade")
+                rows[kind][key] = decode(STORED_TABLES[kind], body)
+        return rows
+
+    def save(self, changes: Rows, entries: Sequence[Entry]) -> None:
+        rows = [(kind, key, row) for kind, table in changes.items() for key, row in table.items()]
+        with self._errors("write"), self._writer as database:
+            database.executemany(
+                "INSERT INTO rows VALUES (?, ?, ?) ON CONFLICT (kind, key) DO UPDATE SET body = excluded.body",
+                [(kind, key, encode(STORED_TABLES[kind], row)) for kind, key, row in rows if row is not None],
+            )
+            database.executemany(
+                "DELETE FROM rows WHERE kind = ? AND key = ?", [(kind, key) for kind, key, row in rows if row is None]
+            )
+            if entries:
+                database.executemany("INSERT INTO journal VALUES (?, ?)", [(e.id, encode(Entry, e)) for e in entries])
+                database.execute("DELETE FROM journal WHERE id <= ?", (entries[-1].id - KEPT_ENTRIES,))
+
+    def entries(self, after: int | None, limit: int) -> list[Entry]:
+        with self._reading, self._errors("read"):
+            if after is None:
+                query = "SELECT body FROM (SELECT * FROM journal ORDER BY id DESC LIMIT ?) ORDER BY id"
+                bodies = self._reader.execute(query, (limit,)).fetchall()
+            else:
+                query = "SELECT body FROM journal WHERE id > ? ORDER BY id LIMIT ?"
+                bodies = self._reader.execute(query, (min(after, 2**62), limit)).fetchall()
+        return [decode(Entry, body) for (body,) in bodies]
+
+    def _connect(self) -> closing[sqlite3.Connection]:
+        return closing(sqlite3.connect(self.path, check_same_thread=False))
+
+    def _migrate(self) -> None:
+        try:
+            migrate(self._writer)
+        except StoreError as error:
+            raise StoreError(f"can't open {self.path}: {error}") from None
+
+    @contextmanager
+    def _errors(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, ValidationError) as error:
+            raise StoreError(f"can't {verb} {self.path}: {error}") from None
