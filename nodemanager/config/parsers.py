@@ -96,8 +96,8 @@ def list_of(parser: Parser[T]) -> Parser[tuple[T, ...]]:
         if isinstance(written, dict):
             raise BadValueError("this takes a list", 'write it like ["a", "b"]')
         items = written if isinstance(written, list) else split(_unwrapped(written), r",;\s")
-        if not items:
-            raise BadValueError("the list is empty", "give an item, or remove the line")
+        if written == "":  # unlike [], this looks unfinished
+            raise BadValueError("there is no value", "give one, or remove the line")
         return tuple(dict.fromkeys(parser(item) for item in items))
 
     return parse

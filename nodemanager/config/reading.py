@@ -84,7 +84,9 @@ def _check_ready_to_run(sections: Sections, sizes: Sequence[SizeSection], notes:
     cloud = sections.one("Cloud")
     for key, example in (("cluster", "genomics"), ("region", "us-east-1")):
         if not cloud.has(key):
-            notes.missing(cloud.lines.header, f"the daemon needs {key} in [Cloud]", f"add {key} = {example}, say")
+            notes.missing(
+                cloud.lines.header, f"the daemon needs {key} in [Cloud]", f'add a line like {key} = "{example}"'
+            )
     for size in sizes:
         if not cloud.has("image_id") and "image_id" not in size.lines.keys:
             notes.missing(size.line_of(), f"[Size {size.id}] has no image", "set image_id here or in [Cloud]")

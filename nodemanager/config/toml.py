@@ -21,7 +21,7 @@ _TOKEN = re.compile(
     r"'''[\s\S]*?(?:'{3,5}|\Z)|"
     r'"(?:\\.|[^"\\\n])*"?|'
     r"'[^'\n]*'?|#.*|"
-    rf"(?P<curly>{CURLY_QUOTED})|(?P<open>[\[{{])|(?P<close>[\]}}])|(?P<end>\n)"
+    rf"(?P<curly>{CURLY_QUOTED})|(?P<open>[\[{{])|(?P<close>[\]}}])|(?P<end>\n+)"
 )
 
 
