@@ -36,6 +36,7 @@ def running_locally(config: Config, *, port: int | None = None) -> Iterator[Runn
         cloud = stack.enter_context(_cloud_for(config))
         stand_ins = StandIns(cloud, state_dir, port)
         log.info("Running on an embedded cloud: nodes are simulated, and all is forgotten at exit")
+        stack.callback(log.info, "The embedded cloud and its simulated nodes are gone")
         daemon = stack.enter_context(Daemon(config, credentials=cloud.credentials, adapt=stand_ins.adapt))
         stack.enter_context(SimulatedNodes(cloud))
         yield Running(daemon, cloud)

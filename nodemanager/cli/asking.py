@@ -38,7 +38,7 @@ class Asking:
             raise CommandError(f"{error}\nRequest {self._id} {stands}. To end it: {self._release}") from None
 
     def describe(self, document: Json) -> None:
-        lines = {"Request": self._id, "State": f"{document['state']}: {document['reason']}"}
+        lines = {"Request": self._id, "State": f"{document['state']}. {document['reason']}"}
         if document["node"]:
             lines["Node"] = self._node(document["node"])
             lines["Price"] = f"{format_price(document['price'])} for the whole node, with its volumes"
@@ -68,7 +68,7 @@ class Asking:
     def _wait(self, document: Json) -> Json:
         shown, answering = None, True
         while document["state"] not in ("ready", "ended"):
-            progress = f"Request {self._id} is {document['state']}: {document['reason']}"
+            progress = f"Request {self._id} is {document['state']}. {document['reason']}"
             if progress != shown:
                 say(printable(progress), err=True)
                 shown = progress

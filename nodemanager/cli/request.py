@@ -62,7 +62,7 @@ def request(
     if as_json:
         print_json(document)
     if document["state"] == "ended":
-        raise CommandError(f"request {request_id} has ended: {document['reason']}")
+        raise CommandError(f"request {request_id} is over. {document['reason']}")
     if not as_json:
         asking.describe(document)
 
@@ -118,7 +118,7 @@ def release(
             refused = True
         else:
             if not as_json:
-                say(f"Request {released[-1]['id']} has ended: {released[-1]['reason']}")
+                say(f"{released[-1]['id']}: {released[-1]['reason']}")
     if as_json:
         print_json({"requests": released})
     if refused:

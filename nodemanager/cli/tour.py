@@ -35,6 +35,7 @@ class Tour:
         """Raises CommandError if a step does not come about, or if the cloud has anything left at the end."""
         self._show_sizes()
         self._submit()
+        self._show_choices()
         self._watch_boot()
         self._show_volumes()
         self._release()
@@ -47,23 +48,25 @@ class Tour:
         _table(("SIZE", "CORES", "SCRATCH", "LOCAL DISK", "PRICE"), list(map(_size_row, sizes)))
 
     def _submit(self) -> None:
-        self._step(f"{len(JOBS)} requests arrive; each gets spare room or the cheapest size that fits")
-        rows = []
-        for name, job in JOBS.items():
-            self._client.call("PUT", path_of("requests", name), job)
-            request = self._placed(name)
-            size = self._node(request["node"])["size"]
-            rows.append((name, request["cores"], wording.amount(request["scratch_bytes"]), request["node"], size))
-        _table(("REQUEST", "CORES", "SCRATCH", "NODE", "SIZE"), rows)
-        say()
-        for event in self._client.listing("events"):
-            if event["kind"] == "node.launching":
-                _note(event["node"], event["message"])
+        self._step("Jobs ask for room, through the API")
+        requests = [self._place(name, job) for name, job in JOBS.items()]
+        _table(
+            ("REQUEST", "CORES", "SCRATCH"),
+            [(request["id"], request["cores"], wording.amount(request["scratch_bytes"])) for request in requests],
+        )
+
+    def _show_choices(self) -> None:
+        self._step("Each gets spare room, or else the cheapest size that fits, volumes included")
+        rows = [
+            (event["request"], event["node"], event["message"].partition(". ")[2])  # the first sentence says where
+            for event in self._client.listing("events")
+            if event["kind"] == "request.placed"
+        ]
+        _table(("REQUEST", "NODE", "WHY"), rows)
 
     def _watch_boot(self) -> None:
-        self._step("The nodes boot, and are ready only once they report the promised scratch")
-        self._follow_nodes(until="ready")
-        _wait(lambda: all(r["state"] == "ready" for r in self._client.listing("requests")), "every request is ready")
+        self._step("Nodes boot, and are ready once they report the scratch that was promised")
+        self._narrate({"node.booting", "node.ready"}, until=("requests", "ready"))
 
     def _show_volumes(self) -> None:
         self._step("Volumes cover what local disks lack (read back from the cloud)")
@@ -81,34 +84,47 @@ class Tour:
         _table(("NODE", "PROMISED", "LOCAL DISK", "VOLUMES", "REPORTED FREE", "PRICE"), rows)
 
     def _release(self) -> None:
-        self._step("The jobs finish and release their room")
+        self._step("The jobs finish, and release their room")
         for name in JOBS:
-            _note(name, self._client.call("DELETE", path_of("requests", name))["reason"])
+            self._client.call("DELETE", path_of("requests", name))
+        self._narrate({"request.ended"}, until=("requests", "ended"))
 
     def _watch_stop(self) -> None:
         self._step("Idle nodes are stopped")
-        self._follow_nodes(until="gone")
+        self._narrate({"node.terminating", "node.gone"}, until=("nodes", "gone"))
 
     def _show_leftovers(self) -> None:
-        self._step("What is left to pay for (read back from the cloud)")
+        self._step("Is anything left to pay for? (read back from the cloud)")
         if leftovers := self._cloud.leftovers():
             raise CommandError(f"the cloud still has {', '.join(leftovers)}")
         launched = sum(len(launch.instance_ids) for launch in self._cloud.launches)
-        say(f"   Nothing: {counted(launched, 'instance')} launched, and no instance or volume is left.", color="green")
+        say(f"   {counted(launched, 'instance')} came and went; no instance or volume is left.", color="green")
 
     def _step(self, title: str) -> None:
         say(f"\n{next(self._steps)}. {title}", bold=True, color="cyan")
 
-    def _placed(self, name: str) -> Json:
+    def _place(self, name: str, job: Json) -> Json:
+        """One at a time, so that the story is the same on every run."""
         path = path_of("requests", name)
+        request = self._client.call("PUT", path, job)
         _wait(lambda: self._client.get(path)["node"] is not None, f"{name} has a node")
-        return self._client.get(path)
+        return request
 
-    def _node(self, node_id: str) -> Json:
-        return self._client.get(path_of("nodes", node_id))
+    def _narrate(self, kinds: set[str], until: tuple[str, str]) -> None:
+        """Print events of these kinds as they happen, until all the requests, or all the nodes, are in one state."""
+        collection, state = until
+        last_id = 0
 
-    def _follow_nodes(self, until: str) -> None:
-        _wait(lambda: all(n["state"] == until for n in self._client.listing("nodes", all="true")), f"nodes are {until}")
+        def is_over() -> bool:
+            nonlocal last_id
+            counts = self._client.get("/v1/status")["counts"][collection]  # first, so that no event is missed
+            for event in self._client.listing("events", after=last_id):
+                last_id = event["id"]
+                if event["kind"] in kinds:
+                    say(textwrap.indent(textwrap.fill(event["message"], _WIDTH - _INDENT), " " * _INDENT))
+            return counts[state] == sum(counts.values())
+
+        _wait(is_over, f"all {collection} are {state}")
 
     def _scratch_volumes(self, instance_id: str) -> str | None:
         ec2 = self._cloud.client()
@@ -130,13 +146,8 @@ def _size_row(size: Json) -> tuple[object, ...]:
 
 
 def _table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    left = {"REQUEST", "NODE", "SIZE"}
+    left = {"REQUEST", "NODE", "SIZE", "WHY"}
     print_table(headers, rows, right=set(headers) - left, indent=_INDENT, width=_WIDTH)
-
-
-def _note(label: str, text: str) -> None:
-    start = f"{' ' * _INDENT}{label}  "
-    say(textwrap.fill(text, _WIDTH, initial_indent=start, subsequent_indent=" " * len(start), break_on_hyphens=False))
 
 
 def _wait(condition: Callable[[], bool], what: str) -> None:
