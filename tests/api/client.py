@@ -1,0 +1,96 @@
+"""Calls a real server over HTTP, and holds every reply to what /openapi.json says of it."""
+
+import re
+from contextlib import contextmanager
+from dataclasses import replace
+
+import requests
+
+from nodemanager.api.server import ApiServer
+from nodemanager.model.settings import ApiSettings, Principal
+from nodemanager.model.tokens import token_digest
+
+_JSON_TYPES = {"string": str, "integer": int, "number": int | float, "boolean": bool, "null": type(None)}
+
+
+class Overlay:
+    """A real fleet, in which a test can swap the principals, or one method for a faulty one."""
+
+    def __init__(self, fleet):
+        self.real = fleet
+        self.principals = ()
+
+    def reset(self):
+        self.__dict__ = vars(Overlay(self.real))
+
+    def __getattr__(self, name):
+        return getattr(self.real, name)
+
+    def setup(self):
+        setup = self.real.setup()
+        return replace(setup, settings=replace(setup.settings, principals=self.principals))
+
+
+class Api:
+    def __init__(self, server, fleet):
+        self.server, self.fleet = server, fleet
+        self.description = requests.get(f"{server.url}/openapi.json").json()
+
+    def __call__(self, method, path, body=None, *, token=None, headers=(), **options):
+        headers = dict(headers) | ({"Authorization": f"Bearer {token}"} if token else {})
+        response = requests.request(method, self.server.url + path, json=body, headers=headers, timeout=30, **options)
+        self._check(method, path.partition("?")[0], response)
+        return response
+
+    def get(self, path, **options):
+        response = self("GET", path, **options)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def ids(self, noun, query="", **options):
+        return [row["id"] for row in self.get(f"/v1/{noun}?{query}", **options)[noun]]
+
+    def add_principal(self, name, roles=("%",), allow=("view", "request")):
+        """Its token is its name."""
+        self.fleet.principals += (Principal(name, token_digest(name), tuple(roles), frozenset(allow)),)
+
+    def _check(self, method, path, response):
+        media_type = response.headers["Content-Type"].partition(";")[0]
+        if not response.ok:
+            assert media_type == "application/problem+json"
+            assert response.json()["status"] == response.status_code
+        for template, operations in self.description["paths"].items():
+            if re.fullmatch(template.replace("{id}", ".*"), path) and method.lower() in operations:
+                content = operations[method.lower()]["responses"][str(response.status_code)]["content"][media_type]
+                value = response.text if media_type == "text/plain" else response.json()
+                assert self._fits(value, content["schema"]), value
+
+    def _fits(self, value, schema):
+        match schema:
+            case {"$ref": reference}:
+                return self._fits(value, self.description["components"]["schemas"][reference.rpartition("/")[2]])
+            case {"anyOf": choices}:
+                return any(self._fits(value, choice) for choice in choices)
+            case {"items": item}:
+                return isinstance(value, list) and all(self._fits(each, item) for each in value)
+            case {"properties": members, "required": required}:
+                named = set(required) <= value.keys() <= members.keys()
+                return named and all(self._fits(value[name], members[name]) for name in value)
+            case {"additionalProperties": member}:
+                return all(self._fits(each, member) for each in value.values())
+        return isinstance(value, _JSON_TYPES[schema["type"]])
+
+
+@contextmanager
+def serving(fleet, **settings):
+    server = ApiServer(ApiSettings(**{"port": 0, **settings}))
+    try:
+        server.start(fleet)
+        yield server
+    finally:
+        server.stop()
+
+
+def bad_fields(response):
+    assert response.status_code == 400, response.text
+    return {error["field"]: error["message"] for error in response.json()["errors"]}
