@@ -80,7 +80,6 @@ ROUTES = (
         Rule.NODE,
         post_report,
         {200: InstructionsDocument},
-        errors=(404, 409),
         body=_SCHEMA,
         max_body_bytes=MAX_REPORT_BYTES,
         plain_text=True,
