@@ -82,7 +82,10 @@ class StandIns:
             # Made afresh, so that no TLS file and no outside address is carried over.
             api=ApiSettings(host=_LOOPBACK, port=port, node_url=f"http://{_LOOPBACK}:{port}"),
             cloud=replace(
-                settings.cloud, endpoint_url=self._cloud.endpoint_url, iam_profile=_profile_name(settings.cloud)
+                settings.cloud,
+                endpoint_url=self._cloud.endpoint_url,
+                iam_profile=_profile_name(settings.cloud),
+                public_ip=False,  # moto makes up real addresses, and `request` would say to log in to a stranger's
             ),
         )
         sizes = tuple(self._with_image(size, settings.cloud) for size in config.sizes)

@@ -62,7 +62,7 @@ def request(
     if as_json:
         print_json(document)
     if document["state"] == "ended":
-        raise CommandError(f"request {request_id} is over. {document['reason']}")
+        raise CommandError(f"request {request_id} is over. {document['reason']} A new one needs a new id.")
     if not as_json:
         asking.describe(document)
 

@@ -117,7 +117,8 @@ class Tour:
 
         def is_over() -> bool:
             nonlocal last_id
-            counts = self._client.get("/v1/status")["counts"][collection]  # first, so that no event is missed
+            # Counted first, so that no event is missed.
+            counts: dict[str, int] = self._client.get("/v1/status")["counts"][collection]
             for event in self._client.listing("events", after=last_id):
                 last_id = event["id"]
                 if event["kind"] in kinds:

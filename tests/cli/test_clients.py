@@ -4,6 +4,7 @@ import json
 import signal
 import time
 from datetime import datetime
+from ipaddress import ip_address
 
 import pytest
 
@@ -65,7 +66,8 @@ def test_request_waits_and_says_the_price_the_end_and_how_to_log_in(api):
     assert "size small" in result.stdout
     assert f"${request['price']:.3f}/h" in result.stdout
     assert f"at {request['expires_at']}" in result.stdout
-    assert f"ssh {request['public_address'] or request['address']}" in result.stdout
+    assert f"ssh {request['address']}" in result.stdout
+    assert ip_address(request["address"]).is_private
     assert request["scratch_path"] in result.stdout
     assert "nodemanager release 'my job?'" in result.stdout
 

@@ -5,15 +5,22 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from nodemanager.cli.client import Client
+from nodemanager.cli.common import CommandError
+from nodemanager.cli.tour import Tour
+from nodemanager.config.reading import read_config
 from nodemanager.embedded.nodes import SimulatedNodes
+from nodemanager.local import running_locally
 from tests.cli.running import SIZES, free_port, invoke, invoke_for_json, started
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 
+EXAMPLES = Path(__file__).parents[2] / "config"
 PRODUCTION = """
 [Daemon]
 state_dir = state
@@ -70,6 +77,20 @@ def test_sighup_does_not_end_the_daemon_and_a_second_daemon_is_refused(cloud, tm
             assert second.end() == 1
             assert "error: " in second.output
         assert invoke("status", "--url", url).exit_code == 0
+
+
+def test_a_private_certificate_is_trusted_only_when_it_is_named(cloud, tmp_path):
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key.pem -out cert.pem"
+    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*make.split(), *names], cwd=tmp_path, capture_output=True, check=True)
+    config, _ = write_config(tmp_path, cloud.endpoint_url, cloud.image_id)
+    config.write_text(re.sub("node_url = .*", "tls_cert = cert.pem\ntls_key = key.pem", config.read_text()))
+    with started("run", "-c", config) as daemon:
+        daemon.wait_to_say("https://")
+        untrusting = invoke("status", "-c", config)
+        assert untrusting.exit_code == 1
+        assert "--ca-cert" in untrusting.stderr
+        assert invoke_for_json("status", "-c", config, "--ca-cert", tmp_path / "cert.pem")["cluster"] == "test"
 
 
 def test_sigterm_ends_a_start_that_hangs_on_the_cloud(tmp_path):
@@ -131,3 +152,18 @@ def test_the_demo_tells_the_whole_story_and_can_stay_up():
         assert "\x1b" not in story
         assert invoke_for_json("request", "--scratch", "1T", "--wait", "--url", invitation.split()[0])["address"]
         assert demo.end(signal.SIGINT) == 0
+
+
+def test_an_interrupted_demo_cleans_up(tmp_path):
+    with started("demo", TMPDIR=str(tmp_path)) as demo:
+        demo.wait_to_say("is booting")
+        assert demo.end(signal.SIGTERM) == 130
+    assert not list(tmp_path.glob("nodemanager-*"))
+
+
+def test_the_demo_fails_if_anything_is_left(capsys):
+    with running_locally(read_config(EXAMPLES / "demo.example.ini"), port=0) as running:
+        volume_id = running.cloud.client().create_volume(Size=1, AvailabilityZone=running.cloud.zones[0])["VolumeId"]
+        with pytest.raises(CommandError, match=f"still has {volume_id}$"):
+            Tour(Client(running.daemon.url), running.cloud).give()
+    assert "no instance or volume is left" not in capsys.readouterr().out
