@@ -1,7 +1,9 @@
 """The readers' copy of the state. It takes each batch's changes only after they have been stored."""
 
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from nodemanager.fleet.engine import Rows
@@ -19,13 +21,14 @@ class Published:
         self._lock = threading.Lock()
         self._tables: dict[str, dict[Any, Any]] = {name: {} for name in _TABLES}
         self._held_on: Groups[str] = Groups()
+        self._requests_in: dict[RequestState, set[str]] = {name: set() for name in RequestState}
         self.setup = state.setup
         self.update({name: {key: state.tables[name][key] for key in state.tables[name]} for name in _TABLES}, status)
 
     def update(self, changes: Rows, status: Status) -> None:
         with self._lock:
             for key, request in changes.get("requests", {}).items():
-                self._held_on.move(key, held_node(self._tables["requests"].get(key)), held_node(request))
+                self._index(key, self._tables["requests"].get(key), request)
             for name, table in self._tables.items():
                 for key, row in changes.get(name, {}).items():
                     if row is None:
@@ -35,9 +38,13 @@ class Published:
             self.setup = changes.get("setups", {}).get("", self.setup)
             self.status = status
 
-    def ids(self, table: str) -> list[str]:
+    def request_ids(self, states: Iterable[RequestState]) -> list[str]:
         with self._lock:
-            return list(self._tables[table])
+            return list(chain.from_iterable(self._requests_in[state] for state in states))
+
+    def node_ids(self) -> list[str]:
+        with self._lock:
+            return list(self._tables["nodes"])
 
     def request(self, request_id: str) -> Request | None:
         with self._lock:
@@ -64,3 +71,10 @@ class Published:
     def node_log(self, node_id: str) -> NodeLog | None:
         with self._lock:
             return self._tables["logs"].get(node_id)
+
+    def _index(self, request_id: str, old: Request | None, new: Request | None) -> None:
+        self._held_on.move(request_id, held_node(old), held_node(new))
+        if old:
+            self._requests_in[old.state].remove(request_id)
+        if new:
+            self._requests_in[new.state].add(request_id)

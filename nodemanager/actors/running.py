@@ -1,6 +1,6 @@
 """Starts and stops the actors, and is how every other thread reaches them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -26,7 +26,7 @@ from nodemanager.fleet.status import status_of
 from nodemanager.loading import Loaded
 from nodemanager.model.journal import Entry
 from nodemanager.model.nodes import NodeLog
-from nodemanager.model.requests import Request
+from nodemanager.model.requests import Request, RequestState
 from nodemanager.store.sqlite import SqliteStore
 
 ANSWER_SECONDS = 20.0
@@ -89,14 +89,14 @@ class RunningFleet:
     def request(self, request_id: str) -> Request | None:
         return self._published.request(request_id)
 
-    def request_ids(self) -> list[str]:
-        return self._published.ids("requests")
+    def request_ids(self, states: Iterable[RequestState]) -> list[str]:
+        return self._published.request_ids(states)
 
     def node(self, node_id: str) -> NodeView | None:
         return self._published.node(node_id)
 
     def node_ids(self) -> list[str]:
-        return self._published.ids("nodes")
+        return self._published.node_ids()
 
     def entries(self, after: int | None, limit: int) -> list[Entry]:
         return self._store.entries(after, limit)

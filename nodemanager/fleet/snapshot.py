@@ -1,6 +1,6 @@
 """What readers see of the fleet: stored facts only, and never half of a change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,7 +8,7 @@ from nodemanager.fleet.events import Call
 from nodemanager.fleet.setup import Setup
 from nodemanager.model.journal import Entry
 from nodemanager.model.nodes import Node, NodeLog
-from nodemanager.model.requests import Request
+from nodemanager.model.requests import Request, RequestState
 from nodemanager.planning.usage import Usage
 
 
@@ -43,7 +43,7 @@ class Fleet(Protocol):
     def request(self, request_id: str) -> Request | None:
         """Its reason is the one to show."""
 
-    def request_ids(self) -> list[str]:
+    def request_ids(self, states: Iterable[RequestState]) -> list[str]:
         """In no order."""
 
     def node(self, node_id: str) -> NodeView | None: ...

@@ -34,15 +34,16 @@ _extending = threading.Lock()
 
 def list_requests(exchange: Exchange) -> Response:
     """List the requests of the caller's roles."""
-    fleet, states, may_use = exchange.fleet, exchange.query.get("state"), cache(exchange.caller.may_use)
+    fleet, may_use = exchange.fleet, cache(exchange.caller.may_use)
+    states = exchange.query.get("state") or set(RequestState)
 
     def wanted(request_id: str) -> Request | None:
         request = fleet.request(request_id)
-        if request and (states is None or request.state in states) and may_use(request.needs.role):
+        if request and request.state in states and may_use(request.needs.role):
             return request
         return None
 
-    rows, cursor = page(fleet.request_ids(), exchange.query, wanted)
+    rows, cursor = page(fleet.request_ids(states), exchange.query, wanted)
     return reply(_list_of(exchange, rows, cursor))
 
 

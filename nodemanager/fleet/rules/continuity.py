@@ -40,9 +40,8 @@ def reconfigured(state: State, event: Reconfigured) -> None:
 
 
 def config_rejected(state: State, event: ConfigRejected) -> None:
-    problem = (
-        f"The config was rejected, and the last good one stays in force: {' | '.join(event.mistakes.splitlines())}"
-    )
+    mistakes = " | ".join(event.mistakes.splitlines()[:10])
+    problem = f"The config was rejected, and the last good one stays in force: {mistakes}"
     if problem != state.config_problem.value:
         state.config_problem.set(problem)
         state.record("config.rejected", problem, warning=True)

@@ -1,0 +1,164 @@
+"""A cloud in memory that behaves as EC2 is documented to, on whatever clock it is given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from nodemanager.model.cloud import (
+    CLUSTER_TAG,
+    CloudError,
+    CloudVolume,
+    Failure,
+    Instance,
+    InstanceState,
+    LaunchOrder,
+    Subnet,
+)
+
+LISTED_AFTER_END_SECONDS = 3600.0
+DEFAULT_ZONE = "zone-a"
+
+
+@dataclass(slots=True)
+class Machine:
+    """The truth about one instance, whatever the cloud's answers say."""
+
+    id: str
+    order: LaunchOrder
+    zone: str
+    address: str
+    launched_at: float
+    visible_at: float
+    ended_at: float | None = None  # when it stopped running, and billing
+    terminated_at: float | None = None  # when it is listed as terminated
+    state_reason: str | None = None
+    reclaimed: bool = False
+    console: str = ""
+
+
+@dataclass(slots=True)
+class Conditions:
+    """How the cloud behaves just now."""
+
+    listing_delay: Callable[[], float] = lambda: 0.0  # how long a new instance is unknown to every other call
+    shutdown_seconds: float = 0.0
+    listed_after_end: float = LISTED_AFTER_END_SECONDS
+    most_per_call: int | None = None
+    # Given an order and its zone, the error with which to refuse it.
+    refusal: Callable[[LaunchOrder, str], CloudError | None] = field(default=lambda order, zone: None)
+
+
+class MemoryCloud:
+    """Implements `Cloud`, for one thread at a time."""
+
+    def __init__(self, now: Callable[[], float], subnets: Sequence[Subnet] = ()) -> None:
+        self.conditions = Conditions()
+        self.machines: dict[str, Machine] = {}  # all that there have ever been
+        self.running: dict[str, Machine] = {}
+        self.loose_volumes: dict[str, CloudVolume] = {}  # those attached to nothing
+        self.on_launch: Callable[[Machine], None] = lambda machine: None
+        self.on_terminate: Callable[[Machine], None] = lambda machine: None
+        self._now = now
+        self._zones = {subnet.id: subnet.zone for subnet in subnets}
+        self._listed: dict[str, Machine] = {}
+        self._by_token: dict[tuple[str, str], list[Machine]] = {}
+
+    def launch(self, order: LaunchOrder) -> list[Instance]:
+        if order.subnet_id and order.subnet_id not in self._zones:
+            raise CloudError(Failure.NOT_FOUND, "InvalidSubnetID.NotFound", f"no subnet {order.subnet_id}")
+        zone = self._zones.get(order.subnet_id or "", DEFAULT_ZONE)
+        machines = self._by_token.get((order.client_token, zone))  # a token holds only within its zone
+        if machines and machines[0].order != order:
+            raise CloudError(Failure.UNKNOWN, "IdempotentParameterMismatch", "the token was used for another launch")
+        if not machines:
+            if error := self.conditions.refusal(order, zone):
+                raise error
+            count = min(order.count, self.conditions.most_per_call or order.count)
+            machines = self._by_token[order.client_token, zone] = [self._start(order, zone) for _ in range(count)]
+        return [self._describe(machine) for machine in machines]
+
+    def list_instances(self, cluster: str) -> list[Instance]:
+        for machine in [machine for machine in self._listed.values() if self._is_forgotten(machine)]:
+            del self._listed[machine.id]
+        now = self._now()
+        return [
+            self._describe(machine)
+            for machine in self._listed.values()
+            if machine.visible_at <= now and machine.order.tags.get(CLUSTER_TAG) == cluster
+        ]
+
+    def find_instance(self, instance_id: str) -> Instance | None:
+        try:
+            return self._describe(self._known(instance_id))
+        except CloudError:
+            return None
+
+    def terminate(self, instance_ids: Sequence[str]) -> None:
+        for machine in [self._known(instance_id) for instance_id in instance_ids]:
+            if machine.ended_at is None:
+                self.on_terminate(machine)
+                self.end(machine.id, "Client.UserInitiatedShutdown")
+
+    def console_output(self, instance_id: str) -> str:
+        return self._known(instance_id).console
+
+    def list_volumes(self, cluster: str) -> list[CloudVolume]:
+        attached = [
+            CloudVolume(f"vol-{machine.id[2:]}{number}", v.size_gib, v.profile.volume_type, machine.order.tags, False)
+            for machine in self.running.values()
+            for number, v in enumerate(machine.order.shape.volumes)
+        ]
+        return [v for v in (*attached, *self.loose_volumes.values()) if v.tags.get(CLUSTER_TAG) == cluster]
+
+    def delete_volume(self, volume_id: str) -> None:
+        if self.loose_volumes.pop(volume_id, None):
+            return
+        if f"i-{volume_id[4:12]}" in self.running:
+            raise CloudError(Failure.INVALID, "VolumeInUse", f"{volume_id} is attached")
+        raise CloudError(Failure.NOT_FOUND, "InvalidVolume.NotFound", f"no volume {volume_id}")
+
+    def end(self, instance_id: str, state_reason: str, *, reclaimed: bool = False, listed: bool = True) -> None:
+        """End an instance as the cloud itself, or another of its users, might."""
+        machine = self.running.pop(instance_id)
+        machine.ended_at, machine.state_reason, machine.reclaimed = self._now(), state_reason, reclaimed
+        machine.terminated_at = machine.ended_at + self.conditions.shutdown_seconds
+        if not listed:
+            del self._listed[instance_id]
+
+    def _start(self, order: LaunchOrder, zone: str) -> Machine:
+        now, host = self._now(), len(self.running)  # so addresses are soon reused
+        address = f"10.{host >> 16}.{host >> 8 & 255}.{host & 255}"
+        machine = Machine(
+            f"i-{len(self.machines):08x}", order, zone, address, now, now + self.conditions.listing_delay()
+        )
+        self.machines[machine.id] = self.running[machine.id] = self._listed[machine.id] = machine
+        self.on_launch(machine)
+        return machine
+
+    def _known(self, instance_id: str) -> Machine:
+        machine = self._listed.get(instance_id)
+        if machine is None or machine.visible_at > self._now() or self._is_forgotten(machine):
+            raise CloudError(Failure.NOT_FOUND, "InvalidInstanceID.NotFound", f"no instance {instance_id}")
+        return machine
+
+    def _is_forgotten(self, machine: Machine) -> bool:
+        ended = machine.terminated_at
+        return ended is not None and self._now() > ended + self.conditions.listed_after_end
+
+    def _describe(self, machine: Machine) -> Instance:
+        if machine.terminated_at is None:
+            state = InstanceState.RUNNING
+        else:
+            state = InstanceState.TERMINATED if machine.terminated_at <= self._now() else InstanceState.SHUTTING_DOWN
+        order = machine.order
+        return Instance(
+            machine.id,
+            state,
+            order.shape.instance_type,
+            order.tags,
+            image_id=order.image.id,
+            zone=machine.zone,
+            address=machine.address if state is InstanceState.RUNNING else None,
+            preemptible=order.shape.preemptible,
+            reclaimed=machine.reclaimed,
+            state_reason=machine.state_reason,
+        )

@@ -1,0 +1,107 @@
+"""What the actors do for the core in real time, done in virtual time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from nodemanager.cloud.calls import perform
+from nodemanager.cloud.interface import Cloud
+from nodemanager.fleet.commands import CloudCall, Command, MakePlan
+from nodemanager.fleet.engine import Engine, Step
+from nodemanager.fleet.events import Call, CallFailed, CallSucceeded, Event, Fact, Planned, Refusal, RefusedError
+from nodemanager.fleet.setup import Setup
+from nodemanager.fleet.state import State
+from nodemanager.model.cloud import CloudError
+from nodemanager.planning.planner import make_plan
+from nodemanager.simulation.store import MemoryStore
+from nodemanager.simulation.timeline import Timeline
+
+STORE_RETRY_SECONDS = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    """What the network does to one command."""
+
+    there: float = 0.0  # seconds until it reaches the cloud, or the planner
+    back: float = 0.0
+    error: CloudError | None = None  # what the daemon hears instead of the answer
+    arrives: bool = True  # with an error: the cloud acts all the same
+    garble: Callable[[CallSucceeded], CallSucceeded] | None = None
+
+
+class VirtualDaemon:
+    def __init__(self, setup: Setup, cloud: Cloud, timeline: Timeline, random: Random) -> None:
+        self.setup = setup  # what the next start reads
+        self.store = MemoryStore()
+        self.fate: Callable[[Command], Fate] = lambda command: Fate()
+        self.watchers: list[Callable[[Step], None]] = []
+        self.engine: Engine | None = None
+        self._cloud = cloud
+        self._timeline = timeline
+        self._random = random
+        self._inbox: list[Fact] = []
+        self._wake_at: float | None = None
+
+    @property
+    def state(self) -> State:
+        assert self.engine, "the daemon is down"
+        return self.engine.state
+
+    def start(self) -> None:
+        self.engine = Engine(self.setup, self.store, self._random)
+        self._step([])
+
+    def crash(self) -> None:
+        """Calls on their way still reach the cloud; their answers are lost."""
+        self.engine, self._inbox, self._wake_at = None, [], None
+
+    def call(self, event: Call) -> object:
+        if self.engine is None:
+            raise RefusedError(Refusal.UNAVAILABLE, "The daemon is down.")
+        answer = self._step([event]).answers[-1]
+        if isinstance(answer, RefusedError):
+            raise answer
+        return answer
+
+    def tell(self, fact: Fact) -> None:
+        """Facts that arrive together are one batch."""
+        self._inbox.append(fact)
+        self._wake(self._timeline.now)
+
+    def _step(self, calls: list[Event]) -> Step:
+        assert self.engine
+        facts, self._inbox, now = self._inbox, [], self._timeline.now
+        step = self.engine.step([*facts, *calls], now)
+        for command in step.commands:
+            fate = self.fate(command)
+            self._timeline.after(fate.there, partial(self._carry_out, command, fate, self.engine))
+        alarm = now + STORE_RETRY_SECONDS if self.engine.store_error else self.engine.state.agenda.next_alarm()
+        if alarm is not None:
+            self._wake(alarm)
+        for watcher in self.watchers:
+            watcher(step)
+        return step
+
+    def _wake(self, at: float) -> None:
+        if self._wake_at is None or at < self._wake_at:
+            self._wake_at = at
+            self._timeline.at(at, partial(self._woken, at))
+
+    def _woken(self, at: float) -> None:
+        if self.engine and self._wake_at == at:
+            self._wake_at = None
+            self._step([])
+
+    def _carry_out(self, command: Command, fate: Fate, asker: Engine) -> None:
+        outcome = Planned(make_plan(command.problem)) if isinstance(command, MakePlan) else self._ask(command, fate)
+        self._timeline.after(fate.back, lambda: self.tell(outcome) if self.engine is asker else None)
+
+    def _ask(self, call: CloudCall, fate: Fate) -> Fact:
+        if fate.error:
+            if fate.arrives:
+                perform(self._cloud, call)
+            return CallFailed(call, fate.error)
+        outcome = perform(self._cloud, call)
+        return fate.garble(outcome) if fate.garble and isinstance(outcome, CallSucceeded) else outcome

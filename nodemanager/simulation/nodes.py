@@ -1,0 +1,91 @@
+"""Plays the boot script's part on each machine: boots, reports, and keeps request directories as it is told."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from nodemanager.cloud.memory import Machine, MemoryCloud
+from nodemanager.fleet.events import RefusedError, Reported
+from nodemanager.model.reports import CHECK_IN_SECONDS, CONSOLE_MARKER, Instructions, Report
+from nodemanager.simulation.daemon import VirtualDaemon
+from nodemanager.simulation.timeline import Timeline
+
+
+@dataclass(slots=True)
+class Guest:
+    """One machine's software. A scenario may change it at any time."""
+
+    free_bytes: int
+    ram_bytes: int
+    boot_seconds: float = 60.0
+    failure: str | None = None
+    silent: bool = False
+    check_in_seconds: float = CHECK_IN_SECONDS
+    removal_seconds: float = 0.0
+    directories: dict[str, int] = field(default_factory=dict)  # the bytes in each
+    removed_at: dict[str, float] = field(default_factory=dict)  # of those being removed
+
+
+class VirtualNodes:
+    """User data, in a simulation, is the report token alone."""
+
+    def __init__(self, cloud: MemoryCloud, daemon: VirtualDaemon, timeline: Timeline) -> None:
+        self.guests: dict[str, Guest] = {}
+        self.prepare: Callable[[Guest, Machine], None] = lambda guest, machine: None
+        self._daemon = daemon
+        self._timeline = timeline
+        cloud.on_launch = self._power_on
+
+    def report(self, machine: Machine) -> None:
+        """Report now, and again at once for as long as the replies change anything."""
+        guest = self.guests[machine.id]
+        while machine.ended_at is None and not guest.silent:
+            self._finish_removals(guest)
+            try:
+                reply = self._daemon.call(Reported(machine.order.user_data.decode(), _report_of(machine, guest)))
+            except RefusedError:
+                return
+            assert isinstance(reply, Instructions)
+            if not self._obey(guest, reply):
+                return
+
+    def _power_on(self, machine: Machine) -> None:
+        shape = machine.order.shape
+        guest = self.guests[machine.id] = Guest(shape.scratch_bytes, shape.ram_bytes)
+        self.prepare(guest, machine)
+        self._timeline.after(guest.boot_seconds, partial(self._booted, machine))
+
+    def _booted(self, machine: Machine) -> None:
+        report = _report_of(machine, self.guests[machine.id])
+        fields = {
+            name: getattr(report, name) for name in ("instance_id", "ok", "scratch_bytes", "ram_bytes", "message")
+        }
+        if machine.ended_at is None:
+            machine.console += f"{CONSOLE_MARKER}{json.dumps(fields)}\n"
+        if self._daemon.setup.settings.api.node_url:
+            self._check_in(machine)
+
+    def _check_in(self, machine: Machine) -> None:
+        if machine.ended_at is None:
+            self.report(machine)
+            self._timeline.after(self.guests[machine.id].check_in_seconds, partial(self._check_in, machine))
+
+    def _obey(self, guest: Guest, reply: Instructions) -> bool:
+        before = len(guest.directories) + len(guest.removed_at)
+        for name in reply.make:
+            guest.directories.setdefault(name, 0)
+        for name in reply.remove:
+            guest.removed_at.setdefault(name, self._timeline.now + guest.removal_seconds)
+        return len(guest.directories) + len(guest.removed_at) != before
+
+    def _finish_removals(self, guest: Guest) -> None:
+        for name in [name for name, at in guest.removed_at.items() if at <= self._timeline.now]:
+            del guest.directories[name], guest.removed_at[name]
+
+
+def _report_of(machine: Machine, guest: Guest) -> Report:
+    free = max(guest.free_bytes - sum(guest.directories.values()), 0)
+    return Report(
+        machine.id, guest.failure is None, free, guest.ram_bytes, guest.failure or "", frozenset(guest.directories)
+    )

@@ -1,0 +1,34 @@
+"""A store in memory, which outlives the simulated daemon's crashes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nodemanager.fleet.engine import Rows, StoreError
+from nodemanager.model.journal import Entry
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self.rows: dict[str, dict[Any, Any]] = {}
+        self.entries: list[Entry] = []
+        self.full = False
+
+    def load(self) -> Rows:
+        return self.rows
+
+    def save(self, changes: Rows, entries: Sequence[Entry]) -> None:
+        if self.full:
+            raise StoreError("database or disk is full")
+        for name, rows in changes.items():
+            table = self.rows.setdefault(name, {})
+            for key, row in rows.items():
+                if row is None:
+                    table.pop(key, None)
+                else:
+                    table[key] = row
+        self.entries += entries
+
+    def backup(self) -> "MemoryStore":
+        copy = MemoryStore()
+        copy.save(self.rows, self.entries)
+        return copy

@@ -1,0 +1,51 @@
+"""A daemon, a cloud and its machines on one timeline."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from random import Random
+
+from nodemanager.cloud.memory import MemoryCloud
+from nodemanager.fleet.events import Reconfigured
+from nodemanager.fleet.setup import Setup
+from nodemanager.model.sizes import Shape
+from nodemanager.simulation.daemon import VirtualDaemon
+from nodemanager.simulation.nodes import VirtualNodes
+from nodemanager.simulation.timeline import Timeline
+
+
+class World:
+    """The daemon is not running until `daemon.start()`."""
+
+    def __init__(self, setup: Setup, seed: int = 0) -> None:
+        self.timeline = Timeline()
+        self.cloud = MemoryCloud(lambda: self.timeline.now, setup.subnets)
+        self.daemon = VirtualDaemon(_simulated(setup), self.cloud, self.timeline, Random(seed))
+        self.nodes = VirtualNodes(self.cloud, self.daemon, self.timeline)
+
+    @property
+    def now(self) -> float:
+        return self.timeline.now
+
+    def edit_config(self, setup: Setup) -> None:
+        self.daemon.setup = _simulated(setup)
+        if self.daemon.engine:
+            self.daemon.tell(Reconfigured(self.daemon.setup))
+
+    def run(self, seconds: float) -> None:
+        self.run_until(lambda: False, seconds)
+
+    def run_until(self, condition: Callable[[], object], seconds: float) -> bool:
+        """False if the time ran out first."""
+        deadline = self.now + seconds
+        while not condition():
+            if not self.timeline.step(deadline):
+                return False
+        return True
+
+
+def _simulated(setup: Setup) -> Setup:
+    return replace(setup, write_user_data=_token_alone)
+
+
+def _token_alone(shape: Shape, token: str) -> bytes:
+    return token.encode()

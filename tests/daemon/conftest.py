@@ -1,0 +1,17 @@
+import pytest
+
+from nodemanager.embedded.nodes import SimulatedNodes
+from tests.support.daemon_process import DaemonProcess
+
+
+@pytest.fixture
+def nodes(cloud):
+    with SimulatedNodes(cloud, boot_seconds=0.1) as simulated:
+        yield simulated
+
+
+@pytest.fixture
+def daemon(tmp_path, cloud):
+    """Configured, but not started."""
+    with DaemonProcess(tmp_path, cloud) as process:
+        yield process

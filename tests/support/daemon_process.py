@@ -1,0 +1,118 @@
+"""`nodemanager run` as a real process, reaching an embedded cloud through libcloud as it would EC2."""
+
+import socket
+import subprocess
+import sys
+
+import requests
+
+from tests.support.waiting import wait_for
+
+SIZES = """
+[Size m4.large]
+cores = 2
+scratch = 100
+price = 0.10
+
+[Size m4.large_extra_storage]
+instance type = m4.large
+cores = 2
+scratch = 100
+additional_storage = 400
+price = 0.10
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class DaemonProcess:
+    """A context manager that kills the process, if it is running, at its end."""
+
+    def __init__(self, folder, cloud, **config):
+        self.folder, self.cloud, self.port = folder, cloud, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.config_path, self.log_path = folder / "nodemanager.ini", folder / "daemon.log"
+        self.process = None
+        self.config_path.write_text(self.config_text(**config))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process:
+            self.kill()
+            print(self.log)  # pytest shows it if the test has failed
+
+    def config_text(self, sizes=SIZES, daemon="idle_timeout = 0.5s", cloud="", node_url=None, image_id=None):
+        node_url = self.url if node_url is None else node_url
+        return f"""
+[Daemon]
+state_dir = state
+poll_time = 0.2s
+{daemon}
+[API]
+listen = 127.0.0.1:{self.port}
+{f"node_url = {node_url}" if node_url else ""}
+[Cloud]
+cluster = test
+region = {self.cloud.region}
+endpoint_url = {self.cloud.endpoint_url}
+image_id = {image_id or self.cloud.image_id}
+{cloud}
+{sizes}"""
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def spawn(self):
+        with self.log_path.open("ab") as log:
+            command = [sys.executable, "-m", "nodemanager", "run", "-c", self.config_path]
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        return self.process
+
+    def start(self):
+        self.spawn()
+        wait_for(self._answers, "the daemon to answer", timeout=60)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def send(self, method, path, body=None):
+        return requests.request(method, self.url + path, json=body, timeout=30)
+
+    def get(self, path):
+        reply = self.send("GET", path)
+        reply.raise_for_status()
+        return reply.json()
+
+    def submit(self, request_id, **fields):
+        reply = self.send("PUT", f"/v1/requests/{request_id}", {"cores": 2, **fields})
+        assert reply.status_code == 201, reply.text
+
+    def release(self, request_id):
+        self.send("DELETE", f"/v1/requests/{request_id}").raise_for_status()
+
+    def until_state(self, request_id, state):
+        def reached():
+            request = self.get(f"/v1/requests/{request_id}")
+            return request["state"] == state and request
+
+        return wait_for(reached, f"{request_id} to be {state}")
+
+    def command(self, *arguments):
+        """Run a client command against this daemon."""
+        command = [sys.executable, "-m", "nodemanager", *arguments, "--url", self.url]
+        return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+    def _answers(self):
+        assert self.process.poll() is None, self.log
+        try:
+            return self.send("GET", "/healthz").ok
+        except requests.ConnectionError:
+            return False
