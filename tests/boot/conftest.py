@@ -10,7 +10,7 @@ FORGET_NODE = """
 systemctl stop nodemanager-report || true
 for device in /dev/mapper/nodemanager*; do
     [[ -e $device ]] || continue
-    findmnt -no TARGET --source "$device" | tac | xargs -r umount
+    findmnt -no TARGET --source "$device" | tac | xargs -rd '\n' umount
     dmsetup remove --retry "$device"
 done
 rm -rf /scratch /run/nodemanager-node

@@ -149,6 +149,7 @@ class Guest:
             table_id = int.from_bytes(file.read(444)[440:], "little")
         kernel_options = f"root=PARTUUID={table_id:08x}-01 rootwait rw init=/lib/systemd/systemd console=ttyS0 quiet"
         command = [
+            *("setpriv", "--pdeathsig", "KILL"),  # no guest outlives a test run that was killed
             *("qemu-system-x86_64", "-M", "pc", "-accel", "tcg", "-m", "1024", "-nodefaults", "-display", "none"),
             *("-no-reboot", "-kernel", self.image.kernel),
             *("-append", f"{kernel_options} panic=-1 net.ifnames=0 mitigations=off no_timer_check"),

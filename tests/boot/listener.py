@@ -13,6 +13,11 @@ class Listener(ThreadingHTTPServer):
         self.status, self.reply = 200, ""
         self.reports = []
         self.heard = threading.Condition()
+        self.tls = None
+
+    def finish_request(self, request, client_address):
+        with self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection:
+            super().finish_request(connection, client_address)
 
     def next_report(self, wanted=lambda report: True):
         """The first report from now on that is wanted, with its `path` and `headers` added."""

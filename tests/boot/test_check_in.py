@@ -1,10 +1,13 @@
 """A real guest's reports, and what it does with the replies."""
 
+import ssl
+import subprocess
+
 import pytest
 
 from nodemanager.model.quantities import GIB
 from nodemanager.model.reports import REPORT_PATH
-from tests.boot.guest import HOST_URL
+from tests.boot.guest import HOST_ADDRESS, HOST_URL
 from tests.boot.launches import TOKEN, disks_for, shape_with, user_data
 
 pytestmark = [pytest.mark.boot, pytest.mark.timeout(900)]
@@ -61,3 +64,20 @@ def test_a_failure_arrives_as_text_of_limited_length(guest, listener):
     assert not report["ok"]
     assert '/proc/"\\' in report["message"]
     assert len(report["message"]) <= 1000
+
+
+def test_a_private_authority_is_trusted_only_when_given(guest, listener, tmp_path, monkeypatch):
+    command = f"openssl req -x509 -newkey ed25519 -nodes -subj /CN=head -addext subjectAltName=IP:{HOST_ADDRESS}"
+    subprocess.run([*command.split(), "-keyout", "key", "-out", "cert"], cwd=tmp_path, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    monkeypatch.setattr(listener, "tls", tls)
+    guest.run(f"date -s @{int((tmp_path / 'cert').stat().st_mtime) + 1}")  # a slow guest's clock lags
+    url = f"https://{HOST_ADDRESS}:80"
+
+    guest.run_user_data(user_data(shape_with(0), node_url=url), "i-wary")
+    guest.wait_until("journalctl -u nodemanager-report | grep -q certificate")
+    guest.run_user_data(user_data(shape_with(0), node_url=url, node_ca=(tmp_path / "cert").read_text()), "i-trusting")
+
+    assert listener.next_report()["instance_id"] == "i-trusting"
+    assert not any(report["instance_id"] == "i-wary" for report in listener.reports)
