@@ -89,6 +89,14 @@ class NodeDocument(ShapeDocument):
     ended_at: Time | None
 
 
+class NodeLogDocument(Document):
+    node: str
+    reason: str
+    state_reason: str | None = Field(description="The cloud's own words on why the instance ended.")
+    console: str | None = Field(description="The end of the serial console; saved only for a node that failed to boot.")
+    saved_at: Time | None
+
+
 class NodeList(Document):
     nodes: list[NodeDocument]
     next: str | None
@@ -184,6 +192,7 @@ class InstructionsDocument(Document):
 
     make: list[str]
     remove: list[str]
+    interval: int = Field(description="Seconds until the next report.")
 
 
 class ProbeDocument(Document):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from nodemanager.cli import check, demo, events, nodes, request, run, status, user_data
+from nodemanager.cli import check, demo, events, logs, nodes, request, run, status, user_data
 from nodemanager.cli.common import reporting_failures, say
 
 # Plain help: Rich's takes longer to import than all the rest takes to run.
@@ -28,6 +28,7 @@ for command in (
     status.status,
     nodes.nodes,
     events.events,
+    logs.logs,
 ):
     app.command()(command)
 

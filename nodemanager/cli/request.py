@@ -71,6 +71,7 @@ def extend(
     request_id: Annotated[str, typer.Argument(metavar="ID")],
     by: Annotated[str | None, typer.Option(metavar="TIME", help="Add this to its time limit.")] = None,
     from_now: Annotated[str | None, typer.Option("--for", metavar="TIME", help="End it this long from now.")] = None,
+    shorten: Annotated[bool, typer.Option("--shorten", help="Let --for end it sooner than before.")] = False,
     url: UrlOption = None,
     config: OptionalConfigOption = None,
     ca_cert: CaCertOption = None,
@@ -87,7 +88,14 @@ def extend(
         document = client.call("PATCH", path, {"extend_by": by})
     else:
         seconds = _seconds(from_now)
-        document = client.call("PATCH", path, {"time_limit": _seconds_used(client.get(path)) + seconds})
+        before = client.get(path)
+        limit = _seconds_used(before) + seconds
+        # Scratch files go when the time is up, so --for typed in place of --by must not bring that forward.
+        if before["state"] != "ended" and limit < (before["time_limit"] or math.inf) and not shorten:
+            raise InputError(
+                f"--for {from_now} would end {request_id} sooner than it now does; use --by, or add --shorten"
+            )
+        document = client.call("PATCH", path, {"time_limit": limit})
     if as_json:
         print_json(document)
     else:

@@ -16,6 +16,7 @@ SIZE_DELAYS = (15.0, 3600.0)
 FLEET_DELAYS = (30.0, 300.0)
 # When this many sizes fail in a row the cause is shared (an image, a key), and trying dearer sizes only wastes money.
 SIZES_BEFORE_FLEET = 3
+FAILURES_BEFORE_ANY_PRICE = 3
 _FLEET = "fleet"
 
 
@@ -80,23 +81,25 @@ def size_allowance(state: State, size: Size) -> Allowed | None:
     """After a failed boot, one node at a time is tried until one succeeds."""
     if not state.backoffs:
         return None
-    key = _size_key(size.id, state.setup.recipes[size.id])
-    if reason := _first_in_force(state, [key]):
-        return Allowed(0, reason)
+    row = state.backoffs.get(_size_key(size.id, state.setup.recipes[size.id]))
+    if row and row.until > state.now:
+        return _trial(state, row, 0)
     refusals = [refusal for _, refusal in _subnet_refusals(state, size)]
     if all(refusals):
         return Allowed(0, str(refusals[0]))
-    return _trial(state.backoffs.get(key), state.index.starting[size.id])
+    return _trial(state, row, state.index.starting[size.id]) if row else None
 
 
 def fleet_allowance(state: State) -> Allowed | None:
-    if reason := _first_in_force(state, [_FLEET]):
-        return Allowed(0, reason)
-    return _trial(state.backoffs.get(_FLEET), state.index.starting.total())
+    row = state.backoffs.get(_FLEET)
+    return _trial(state, row, state.index.starting.total()) if row else None
 
 
-def _trial(row: Backoff | None, starting: int) -> Allowed | None:
-    return Allowed(max(1 - starting, 0), f"{row.reason}, so one node is tried at a time") if row else None
+def _trial(state: State, row: Backoff, starting: int) -> Allowed:
+    passing = row.failures < FAILURES_BEFORE_ANY_PRICE
+    if row.until > state.now:
+        return Allowed(0, row.reason, passing)
+    return Allowed(max(1 - starting, 0), f"{row.reason}, so one node is tried at a time", passing)
 
 
 def _subnet_refusals(state: State, size: Size) -> list[tuple[Subnet | None, str | None]]:

@@ -43,6 +43,10 @@ def evict(state: State, node: Node, because: str) -> None:
             wait_again(state, request, because)
 
 
+def is_directory_name(name: str) -> bool:
+    return re.fullmatch(r"[A-Za-z0-9_-]+\.[0-9]+", name) is not None
+
+
 def _unreserve(state: State, request: Request) -> None:
     """The room itself is freed by the request's new state; what remains is its directory."""
     node = state.nodes.get(held_node(request) or "")

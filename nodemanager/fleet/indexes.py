@@ -61,7 +61,7 @@ class Indexes:
         self.unsettled: dict[str, None] = {}
         self.staying: Counter[str] = Counter()  # by size
         self.starting: Counter[str] = Counter()  # by size
-        self.unknown_nodes = 0
+        self.held_nodes = 0
         self.usage = Usage()
 
     def request_changed(self, request_id: str, old: Request | None, new: Request | None) -> None:
@@ -98,7 +98,7 @@ class Indexes:
         self.usage = self.usage.plus(node.shape, sign)
         self.staying[node.shape.size] += sign * node.staying
         self.starting[node.shape.size] += sign * (node.state is NodeState.LAUNCHING or node.awaits_first_report)
-        self.unknown_nodes += sign * (node.launch is None and node.held)
+        self.held_nodes += sign * node.held
 
 
 def held_node(request: Request | None) -> str | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from nodemanager.fleet import backoff, lifecycle
 from nodemanager.fleet.agenda import Topic
-from nodemanager.fleet.holds import evict
+from nodemanager.fleet.holds import evict, wait_again
 from nodemanager.fleet.records import Launch
 from nodemanager.fleet.state import State
 from nodemanager.model.cloud import (
@@ -18,6 +18,7 @@ from nodemanager.model.cloud import (
     InstanceState,
 )
 from nodemanager.model.nodes import Node, NodeState
+from nodemanager.model.requests import RequestState
 from nodemanager.model.roles import DEFAULT_ROLE
 from nodemanager.model.shaping import shape_of
 from nodemanager.model.sizes import Shape
@@ -111,12 +112,24 @@ def _note_ending(state: State, node: Node, instance: Instance) -> None:
         cause = "the cloud reclaimed its spot instance" if instance.reclaimed else f"its instance is {instance.state}"
         if instance.state_reason:
             cause += f" ({instance.state_reason})"
-        if node.held and not ended:  # an operator who holds a node may well stop and start it
-            evict(state, node, f"{node.id} was lost: {cause}")
+        has_data = any(request.state is RequestState.READY for request in state.requests_on(node))
+        if (node.held or has_data) and not ended:
+            _note_paused(state, node, cause)
             return
         node = _lose(state, replace(node, state_reason=instance.state_reason), cause, instance.reclaimed)
     if instance.state is InstanceState.TERMINATED:
         _mark_gone(state, node)
+
+
+def _note_paused(state: State, node: Node, cause: str) -> None:
+    """Whoever stopped the instance may start it again, and its volumes hold their jobs' files until then."""
+    if node.state is not NodeState.DRAINING:
+        message = f"{node.id} can't run jobs, as {cause}; its volumes are kept, and bill, until its requests end."
+        state.record("node.paused", message, node, warning=True)
+        lifecycle.drain(state, node, cause)
+    for request in state.requests_on(node):
+        if request.state is RequestState.PLACED:
+            wait_again(state, request, f"{node.id} can't run jobs: {cause}")
 
 
 def _lose(state: State, node: Node, cause: str, reclaimed: bool = False) -> Node:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from nodemanager.model.cloud import LaunchOrder, Subnet
+from nodemanager.model.reports import CHECK_IN_SECONDS
 from nodemanager.model.sizes import Shape
 
 # Stored
@@ -68,6 +69,7 @@ class Health:
     empty_free_bytes: int  # as it last reported with no request's files on it
     complaint: str | None = None
     directories: frozenset[str] = frozenset()
+    interval: int = CHECK_IN_SECONDS  # what it was told to keep between reports
 
 
 @dataclass(frozen=True, slots=True)

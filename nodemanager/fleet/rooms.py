@@ -3,14 +3,29 @@
 from nodemanager.fleet.records import Health
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node
+from nodemanager.model.reports import CHECK_IN_SECONDS
 from nodemanager.model.requests import Request, RequestState
 from nodemanager.planning.filtering import Room
+
+REPORTS_PER_SECOND = 200
+LONGEST_INTERVAL = 60
 
 
 def health_of(state: State, node: Node) -> Health:
     """A node not heard from since the start is taken at its promise until its silence says otherwise."""
     promise = node.shape.scratch_bytes
-    return state.health.get(node.id) or Health(state.sight.value.watching_since, promise, promise)
+    unheard = Health(state.sight.value.watching_since, promise, promise, interval=check_in_interval(state))
+    return state.health.get(node.id) or unheard
+
+
+def check_in_interval(state: State) -> int:
+    """A large fleet checks in less often, so that its reports leave the daemon time for all else."""
+    return min(max(CHECK_IN_SECONDS, state.index.usage.nodes // REPORTS_PER_SECOND), LONGEST_INTERVAL)
+
+
+def awaits_word(state: State, node: Node) -> bool:
+    """It was ready before the daemon started, and has since been neither heard nor found to be silent."""
+    return node.checks_in and node.ready_at is not None and not (node.id in state.health or node.id in state.troubles)
 
 
 def room_on(state: State, node: Node) -> Room | None:

@@ -44,6 +44,6 @@ def _warnings(state: State) -> list[str]:
     warnings = [
         f"Backing off until {format_time(row.until)} because {row.reason}." for row in in_force[:MOST_BACKOFFS_SHOWN]
     ]
-    if unknown := state.index.unknown_nodes:
-        warnings.append(f"Held, and counted against the caps: {counted(unknown, 'node')} unknown to this state.")
+    if held := state.index.held_nodes:
+        warnings.append(f"Held, and so billing until an operator steps in: {counted(held, 'node')}; `nodes` says why.")
     return warnings

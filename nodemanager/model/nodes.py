@@ -22,6 +22,7 @@ class Leftover:
 
     directory: str
     scratch_bytes: int
+    times_named: int = 0  # counted only for a node that doesn't say which directories it has
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,9 +72,8 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class NodeLog:
-    """What the cloud could tell about a node that failed."""
+    """The serial console of a node that failed."""
 
     node: str
     saved_at: float
-    state_reason: str | None
     console: str

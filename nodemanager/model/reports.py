@@ -21,10 +21,11 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class Instructions:
-    """Names of request directories. Each matches `[A-Za-z0-9][A-Za-z0-9._-]*`."""
+    """Each name of a request directory matches `[A-Za-z0-9][A-Za-z0-9._-]*`."""
 
     make: tuple[str, ...] = ()
     remove: tuple[str, ...] = ()
+    interval: int = CHECK_IN_SECONDS  # until the next report
 
 
 def report_on_console(console: str, instance_id: str) -> Report | None:

@@ -1,10 +1,13 @@
 """What may still be launched, as a plan uses up the caps and each size's allowance."""
 
+import math
 from collections import Counter
 
 from nodemanager.model.sizes import Shape
 from nodemanager.planning.problem import Problem
 from nodemanager.planning.usage import cap_passed
+
+STOPGAP_PRICE_RATIO = 2.0
 
 
 class Budget:
@@ -23,6 +26,11 @@ class Budget:
         if cap := cap_passed(self._usage.plus(shape), self._problem.caps):
             return f"a new node would pass the cap {cap}"
         return None
+
+    def most_worth_paying(self, cheapest: Shape) -> float:
+        """For a node that takes the place of this one, if this one can't be had."""
+        allowed = self._problem.allowed.get(cheapest.size)
+        return cheapest.price * STOPGAP_PRICE_RATIO if allowed and allowed.passing else math.inf
 
     def spend(self, shape: Shape) -> None:
         self._usage = self._usage.plus(shape)

@@ -43,7 +43,8 @@ def _choose(needs: Needs, sizes: tuple[Size, ...], budget: Budget) -> tuple[Shap
         return None, never_fits(needs, sizes) or ""
     shapes.sort(key=lambda shape: shape.price)
     obstacle = budget.refusal(shapes[0])
-    chosen = next((shape for shape in shapes if budget.refusal(shape) is None), None)
+    most = budget.most_worth_paying(shapes[0])
+    chosen = next((shape for shape in shapes if shape.price <= most and budget.refusal(shape) is None), None)
     if chosen is None:
         return None, f"It waits because {obstacle}."
     price = format_price(chosen.price)

@@ -15,6 +15,7 @@ class Allowed:
 
     count: int
     reason: str
+    passing: bool = False  # likely to end soon, so not worth a much dearer node
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,6 +47,7 @@ class VirtualNodes:
             except RefusedError:
                 return
             assert isinstance(reply, Instructions)
+            guest.check_in_seconds = max(guest.check_in_seconds, reply.interval)
             if not self._obey(guest, reply):
                 return
 

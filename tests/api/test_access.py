@@ -19,6 +19,7 @@ ADMITTED = {
     ("DELETE", "/v1/requests/{id:any}"): {"requester"},
     ("GET", "/v1/nodes"): {"viewer"},
     ("GET", "/v1/nodes/{id}"): {"viewer"},
+    ("GET", "/v1/nodes/{id}/logs"): {"viewer"},
     ("GET", "/v1/sizes"): {"viewer"},
     ("GET", "/v1/profiles"): {"viewer"},
     ("GET", "/v1/events"): {"viewer"},

@@ -116,6 +116,9 @@ def test_extend_adds_to_the_limit_or_counts_from_now():
     ends = invoke_for_json("extend", "long", "--for", "5h")["expires_at"]
     assert before <= datetime.fromisoformat(ends).timestamp() - 5 * 3600 <= time.time() + 2
     assert "now ends at" in invoke("extend", "long", "--by", "1m").stdout
+    refused = invoke("extend", "long", "--for", "1h")
+    assert (refused.exit_code, "--shorten" in refused.stderr) == (2, True)
+    assert invoke_for_json("extend", "long", "--for", "1h", "--shorten")["time_limit"] < 2 * 3600
 
 
 def test_release_goes_on_past_an_unknown_id(api):

@@ -97,3 +97,17 @@ def test_after_a_start_nothing_is_stopped_or_launched_before_a_listing():
     assert (len(world.cloud.machines), len(world.cloud.running)) == (1, 1)
     world.run(2)
     assert [machine.order.shape.cores for machine in world.cloud.running.values()] == [8]
+
+
+def test_a_state_restored_from_a_backup_holds_a_node_that_has_work_it_does_not_know():
+    world = Scenario()
+    node = world.serve("old")
+    world.release("old")
+    world.run(10)
+    backup = world.daemon.store.backup()
+    world.serve("new")
+    world.daemon.store = backup
+    world.restart(down_for=600)
+    world.run(3600)
+    assert node.instance_id in world.cloud.running
+    assert "new.2 of a request that this state doesn't know" in world.state.nodes[node.id].reason

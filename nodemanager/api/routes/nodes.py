@@ -5,7 +5,7 @@ from functools import cache
 from fastapi import Response
 
 from nodemanager.api.access import Rule
-from nodemanager.api.documents import NodeDocument, NodeList
+from nodemanager.api.documents import NodeDocument, NodeList, NodeLogDocument
 from nodemanager.api.lanes import LISTS
 from nodemanager.api.paging import AFTER, LIMIT, page, state_filter
 from nodemanager.api.problems import shown
@@ -32,10 +32,23 @@ def list_nodes(exchange: Exchange) -> Response:
 
 def get_node(exchange: Exchange) -> Response:
     """Show a node."""
+    return reply(_document(_find(exchange)))
+
+
+def get_logs(exchange: Exchange) -> Response:
+    """Show what was saved about a node that failed."""
+    node = _find(exchange).node
+    log = exchange.fleet.node_log(node.id)
+    saved = {"console": log and log.console, "saved_at": log and log.saved_at}
+    about = {"node": node.id, "reason": node.reason, "state_reason": node.state_reason}
+    return reply(NodeLogDocument.model_validate(about | saved))
+
+
+def _find(exchange: Exchange) -> NodeView:
     view = exchange.fleet.node(exchange.path["id"])
     if view is None or not exchange.caller.may_use(view.node.role):
         raise RefusedError(Refusal.NOT_FOUND, f"there is no node {shown(exchange.path['id'])}")
-    return reply(_document(view))
+    return view
 
 
 def _document(view: NodeView) -> NodeDocument:
@@ -71,4 +84,5 @@ _QUERY = (state_filter(NodeState), _ALL, AFTER, LIMIT)
 ROUTES = (
     Route("GET", "/v1/nodes", Rule.VIEW, list_nodes, {200: NodeList}, query=_QUERY, lane=LISTS),
     Route("GET", "/v1/nodes/{id}", Rule.VIEW, get_node, {200: NodeDocument}, errors=(404,)),
+    Route("GET", "/v1/nodes/{id}/logs", Rule.VIEW, get_logs, {200: NodeLogDocument}, errors=(404,)),
 )

@@ -45,7 +45,7 @@ def read_failed(state: State, event: CallFailed, call: ReadConsole) -> None:
 def _finish(state: State, node: Node, console: str, otherwise: str) -> None:
     tries = (state.console_reads.get(node.id) or Errand()).failures + 1
     if _needs_log(state, node) and (console or tries >= TRIES_FOR_A_LOG):
-        state.logs.put(node.id, NodeLog(node.id, state.now, node.state_reason, console[-KEPT_CHARACTERS:] or otherwise))
+        state.logs.put(node.id, NodeLog(node.id, state.now, console[-KEPT_CHARACTERS:] or otherwise))
         if node.checks_in and _timed_out(node) and report_on_console(console, node.instance_id or ""):
             url = state.setup.settings.api.node_url
             message = f"The console of {node.id} shows a report that never arrived: can nodes reach {url}?"

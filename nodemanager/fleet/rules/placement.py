@@ -7,7 +7,7 @@ from posixpath import join
 from nodemanager.fleet import lifecycle
 from nodemanager.fleet.agenda import Due
 from nodemanager.fleet.holds import reserve, wait_again
-from nodemanager.fleet.rooms import health_of, room_on, scratch_free_now
+from nodemanager.fleet.rooms import awaits_word, health_of, room_on, scratch_free_now
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node, NodeState
 from nodemanager.model.quantities import format_seconds
@@ -54,6 +54,8 @@ def _advance(state: State, request: Request, node: Node) -> None:
     since = max(request.placed_at or 0, node.ready_at or 0, state.sight.value.watching_since)
     if trouble := state.troubles.get(node.id):
         wait_again(state, request, f"{node.id} takes no new work: {trouble.reason}")
+    elif awaits_word(state, node):
+        pass  # a report or its silence will bring the node up again
     elif has_space and has_directory:
         _begin(state, request, node)
     elif not has_space and not node.leftovers:

@@ -5,15 +5,19 @@ from dataclasses import replace
 from nodemanager.fleet import lifecycle
 from nodemanager.fleet.agenda import Due
 from nodemanager.fleet.events import Refusal, RefusedError, Reported
+from nodemanager.fleet.holds import is_directory_name, wait_again
 from nodemanager.fleet.readiness import judge_first_report
 from nodemanager.fleet.records import Health, Launch, Trouble
-from nodemanager.fleet.rooms import health_of
+from nodemanager.fleet.rooms import check_in_interval, health_of
 from nodemanager.fleet.state import State
-from nodemanager.model.nodes import Node
+from nodemanager.model.nodes import Leftover, Node
 from nodemanager.model.quantities import GIB, format_bytes, format_seconds
-from nodemanager.model.reports import Instructions, Report
+from nodemanager.model.reports import CHECK_IN_SECONDS, Instructions, Report
 from nodemanager.model.requests import RequestState
 from nodemanager.model.tokens import token_digest
+
+# A node that never confirms a removal is told several times, as a reply can be lost.
+TIMES_TO_NAME = 3
 
 
 def reported(state: State, event: Reported) -> Instructions:
@@ -73,25 +77,47 @@ def _keep_for_later(state: State, launch: Launch, report: Report, most: int) -> 
 
 
 def _check_in(state: State, node: Node, report: Report) -> Instructions:
-    held, exists = state.requests_on(node), report.directories or frozenset()
-    # A node acts on each reply before it reports again, so a directory that it doesn't list now will never appear.
-    remaining = tuple(leftover for leftover in node.leftovers if leftover.directory in exists)
-    to_remove = node.leftovers if report.directories is None else remaining
+    exists = report.directories or frozenset()
+    if node.id not in state.health:
+        node = _hold_if_in_unknown_use(state, node, exists)
+    held = state.requests_on(node)
+    remaining = _still_to_remove(node, report)
     if remaining != node.leftovers:
         state.save_node(replace(node, leftovers=remaining))
     in_use = remaining or any(request.state is RequestState.READY for request in held)
     empty_free = health_of(state, node).empty_free_bytes if in_use or not report.ok else report.scratch_bytes
     complaint = None if report.ok else report.message.rstrip(".") or "a failure"
-    state.health.put(node.id, Health(state.now, report.scratch_bytes, empty_free, complaint, exists))
+    interval = check_in_interval(state)
+    state.health.put(node.id, Health(state.now, report.scratch_bytes, empty_free, complaint, exists, interval))
     state.agenda.touch_node(node.id)
-    return Instructions(
-        make=tuple(request.directory for request in held if request.directory and request.directory not in exists),
-        remove=tuple(leftover.directory for leftover in to_remove),
-    )
+    make = tuple(request.directory for request in held if request.directory and request.directory not in exists)
+    return Instructions(make, tuple(leftover.directory for leftover in remaining), interval)
+
+
+def _still_to_remove(node: Node, report: Report) -> tuple[Leftover, ...]:
+    if report.directories is None:
+        unsure = (leftover for leftover in node.leftovers if leftover.times_named < TIMES_TO_NAME)
+        return tuple(replace(leftover, times_named=leftover.times_named + 1) for leftover in unsure)
+    # A node acts on each reply before it reports again, so a directory that it doesn't list now will never appear.
+    return tuple(leftover for leftover in node.leftovers if leftover.directory in report.directories)
+
+
+def _hold_if_in_unknown_use(state: State, node: Node, exists: frozenset[str]) -> Node:
+    """Only a node's first report after a start can do this, so a job can't keep nodes alive by forging one."""
+    known = {row.directory for row in state.requests_on(node)} | {row.directory for row in node.leftovers}
+    if node.held or not (names := sorted(filter(is_directory_name, exists - known))):
+        return node
+    reason = f"It has the directory {names[0]} of a request that this state doesn't know, so it is held."
+    state.record("node.held", f"Was the state restored from a backup? {node.id}: {reason}", node, warning=True)
+    for request in state.requests_on(node):
+        if request.state is RequestState.PLACED:
+            wait_again(state, request, f"{node.id} may be running other work")
+    return state.save_node(replace(state.nodes[node.id], held=True, reason=reason))
 
 
 def _trouble(state: State, node: Node) -> str | None:
-    health, timeout = health_of(state, node), state.policy.silence_timeout
+    health = health_of(state, node)
+    timeout = state.policy.silence_timeout + 3 * (health.interval - CHECK_IN_SECONDS)
     silent_at = max(health.heard_at, state.sight.value.watching_since) + timeout
     if silent_at <= state.now:
         return f"it has been silent for over {format_seconds(timeout)}"

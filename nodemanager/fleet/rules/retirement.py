@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from nodemanager.fleet import lifecycle
 from nodemanager.fleet.agenda import Due, Topic
+from nodemanager.fleet.rooms import awaits_word
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node, NodeState
 from nodemanager.model.quantities import format_seconds
@@ -44,6 +45,8 @@ def stop_unneeded(state: State, due: Due) -> None:
         node = _note_idleness(state, node)
         if node.idle_since is None or node.held or not state.sight.value.has_listed:
             continue
+        if node.confirms_directories and awaits_word(state, node):
+            continue  # it may have work that this state doesn't know, if the state came from a backup
         if verdict := _when_to_stop(state, node, node.idle_since):
             at, because = verdict
             if at > state.now:

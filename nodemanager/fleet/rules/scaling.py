@@ -91,4 +91,4 @@ def _allowed(state: State, size: Size) -> Allowed | None:
     if size.max_nodes is not None:
         left = size.max_nodes - state.index.nodes_of_size.count(size.id)
         limits.append(Allowed(max(left, 0), f"size {size.id} is at its max_nodes = {size.max_nodes}"))
-    return min(filter(None, limits), key=lambda limit: limit.count, default=None)
+    return min(filter(None, limits), key=lambda limit: (limit.count, limit.passing), default=None)
