@@ -5,10 +5,11 @@ from math import ceil, floor
 
 from nodemanager.model.quantities import MIB
 
-# Per filesystem: a share of the free bytes, and a fixed part for the log and LVM's rounding.
+# Per filesystem: a share of the free bytes, and a fixed part for the smallest log, the kernel's reserve and LVM's
+# rounding. They hold for the mkfs options in scripts/boot/scratch.sh; docs/performance.md has the measurements.
 ALLOWANCES = {
-    "xfs": (Fraction(5, 1000), 512 * MIB),
-    "ext4": (Fraction(10, 1000), 512 * MIB),
+    "xfs": (Fraction(135, 100_000), 160 * MIB),
+    "ext4": (Fraction(450, 100_000), 160 * MIB),
 }
 
 

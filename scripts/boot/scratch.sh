@@ -108,7 +108,8 @@ merge_disks() {
         retry scratch_lvm pvcreate --yes --norestorefile --uuid "$MARK${uuid: -12}" "$disk"
         sets[${KIND[$disk]}${BYTES[$disk]}]+=" $disk"
     done
-    retry scratch_lvm vgcreate "$GROUP" "${DISKS[@]}"
+    # Each disk loses what is left over from whole extents.
+    retry scratch_lvm vgcreate --physicalextentsize 1m "$GROUP" "${DISKS[@]}"
     for key in $(printf '%s\n' "${!sets[@]}" | sort); do
         read -ra like <<<"${sets[$key]}"
         retry scratch_lvm "${grow[@]}" --stripes "${#like[@]}" --stripesize 256k "${like[@]}"
@@ -116,12 +117,21 @@ merge_disks() {
     done
 }
 
-# The options that decide the overhead are pinned, as each version of mkfs has its own defaults.
+# Each version of mkfs has its own defaults, so all that decides the overhead is pinned. After a change here,
+# run benchmarks/overhead.py: the allowance rests on it.
 make_filesystem() {
+    local disk total=0 log_mib
+    for disk in "${DISKS[@]}"; do
+        total=$((total + ${BYTES[$disk]}))
+    done
+    # A MiB of log for every 4 GiB. Newer versions of mkfs.xfs refuse less than 64 MiB.
+    log_mib=$((total >> 32))
+    log_mib=$((log_mib < 64 ? 64 : log_mib > 1024 ? 1024 : log_mib))
     if [[ $FILESYSTEM == xfs ]]; then
-        retry mkfs.xfs -qfK -m reflink=0,rmapbt=0 "$DEVICE"
+        retry mkfs.xfs -qfK -b size=4096 -i size=512 -m reflink=0,rmapbt=0,finobt=1 -l "size=${log_mib}m" "$DEVICE"
     else
-        retry mkfs.ext4 -qF -m 0 -b 4096 -I 256 -i 65536 -E nodiscard,lazy_itable_init=1,lazy_journal_init=1 "$DEVICE"
+        retry mkfs.ext4 -qF -m 0 -b 4096 -I 256 -i 65536 -J "size=$log_mib" -O 64bit,flex_bg,^resize_inode \
+            -E nodiscard,lazy_itable_init=1,lazy_journal_init=1 "$DEVICE"
     fi
     retry scratch_lvm vgchange --addtag formatted "$GROUP"
 }

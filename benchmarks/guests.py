@@ -1,0 +1,33 @@
+"""A guest for benchmarks that make scratch again and again."""
+
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.boot.guest import Guest
+from tests.boot.image import cached_image, what_is_missing
+
+
+@contextmanager
+def running_guest():
+    if reason := what_is_missing():
+        sys.exit(f"This benchmark {reason}.")
+    with tempfile.TemporaryDirectory() as folder:
+        guest = Guest(cached_image(), Path(folder))
+        try:
+            guest.start()
+            yield guest
+        finally:
+            guest.stop()
+
+
+def remove_scratch(guest):
+    """Leaves every disk but the root blank, and udev idle."""
+    guest.run("""
+        disks=$(lsblk -nrspo NAME "$(findmnt -no SOURCE /scratch)" | tail -n +2)
+        umount /scratch
+        dmsetup remove --retry /dev/mapper/*-scratch
+        udevadm settle
+        wipefs --all $disks
+        udevadm settle""")
