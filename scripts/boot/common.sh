@@ -34,14 +34,23 @@ retry() {
     fail "$1 failed: $output"
 }
 
-# need COMMAND PACKAGE
-need() {
-    if have "$1"; then return; fi
+install_package() {
     if have apt-get; then
         apt-get -q update || true
-        DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=120 install "$2" || true
-    elif have dnf; then
-        dnf -qy install "$2" || true
+        DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=120 install "$1"
+    else
+        dnf -qy install "$1"
+    fi
+}
+
+# need COMMAND PACKAGE. It tries again because a new instance's own updates often hold the package lists.
+need() {
+    local pause
+    if ! have "$1" && { have apt-get || have dnf; }; then
+        for pause in 1 10 30 0; do
+            if install_package "$2" </dev/null 9>&-; then break; fi
+            sleep "$pause"
+        done
     fi
     have "$1" || fail "the image lacks $1, and the package $2 could not be installed"
 }

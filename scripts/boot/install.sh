@@ -3,9 +3,9 @@
 # Files reach the node without comment lines or indentation, so no string in them may span lines.
 set -eu
 HERE=/opt/nodemanager-node
+install -d -m 700 "$HERE"
 
 put_script() {
-    install -d -m 700 "$HERE"
     install -m 600 /dev/stdin "$HERE/$1"
 }
 
@@ -16,7 +16,7 @@ put_unit() {
 start_node() {
     cp /var/lib/cloud/data/instance-id "$HERE/installed-for"
     # cloud-init runs user data only once, so the units come first: a reboot half-way finishes the work.
-    systemctl enable nodemanager-scratch nodemanager-report
+    systemctl enable --no-reload nodemanager-scratch nodemanager-report
     sync
     systemctl stop nodemanager-report
     # Not through its unit, which Docker and Slurm wait for: a before_script that installs them would hang.

@@ -1,13 +1,16 @@
 # shellcheck shell=bash
 # Tells the daemon how the node is, and makes and removes request directories as it replies.
 NAME_PATTERN='^[A-Za-z0-9][A-Za-z0-9._-]*$'
+MOST_INTERVAL_SECONDS=600
 declare -A REMOVERS
 
 json_text() {
-    local text=${1//"$NODEMANAGER_REPORT_TOKEN"/...}
+    local text=${1//"$NODEMANAGER_REPORT_TOKEN"/...} slash=\\ quote=\"
     text=${text:0:1000}
-    # shellcheck disable=SC2001 # bash versions differ over & and \ in a replacement
-    printf '"%s"' "$(sed 's/["\\]/\\&/g' <<<"${text//[^ -~]/ }")"
+    # Bash versions differ over a \ in a replacement, unless it comes from a quoted variable.
+    text=${text//"$slash"/"$slash$slash"}
+    text=${text//"$quote"/"$slash$quote"}
+    printf '"%s"' "${text//[^ -~]/ }"
 }
 
 report_json() {
@@ -44,20 +47,36 @@ send_report() {
     [[ $status == 200 ]] || ! echo "nodemanager: the report got status $status" >&2
 }
 
-# True if anything was done. A repeated instruction does nothing, or the reports would never pause.
+# True if a directory was made or its removal begun. A repeated instruction does nothing, or reports would never pause.
 obey_reply() {
-    local verb name idle=1
-    scratch_is_mounted || ! wants_scratch || return 1
-    while IFS=$' \r' read -r verb name || [[ $verb ]]; do
-        [[ $name =~ $NAME_PATTERN ]] || continue
-        if [[ $verb == make && ! -e $REQUESTS/$name ]]; then
-            mkdir -m 1777 "$REQUESTS/$name" && idle=0
-        elif [[ $verb == remove && -e $REQUESTS/$name && -z ${REMOVERS[$name]-} ]]; then
-            remove_directory "$name" &
-            REMOVERS[$name]=$! idle=0
-        fi
+    local verb word idle=1
+    while IFS=$' \r' read -r verb word || [[ $verb ]]; do
+        case $verb in
+        interval) set_interval "$word" ;;
+        make) make_directory "$word" && idle=0 ;;
+        remove) start_removal "$word" && idle=0 ;;
+        esac
     done <"$STATE/reply"
     return "$idle"
+}
+
+set_interval() {
+    if [[ $1 =~ ^[1-9][0-9]{0,2}$ ]] && (($1 <= MOST_INTERVAL_SECONDS)); then CHECK_IN_SECONDS=$1; fi
+}
+
+# With scratch gone, the mount point is a directory of the root disk.
+scratch_is_in_place() {
+    ! wants_scratch || scratch_is_mounted
+}
+
+make_directory() {
+    [[ $1 =~ $NAME_PATTERN && ! -e $REQUESTS/$1 ]] && scratch_is_in_place && mkdir -m 1777 "$REQUESTS/$1"
+}
+
+start_removal() {
+    [[ $1 =~ $NAME_PATTERN && -e $REQUESTS/$1 && -z ${REMOVERS[$1]-} ]] && scratch_is_in_place || return 1
+    remove_directory "$1" &
+    REMOVERS[$1]=$!
 }
 
 # rm follows no link, but would enter a bind mount. A private, non-recursive bind hides every mount from it.
@@ -67,11 +86,13 @@ remove_directory() {
         sleep "$CHECK_IN_SECONDS"
 }
 
+# True if there were any.
 forget_finished_removals() {
-    local name
+    local name none=1
     for name in "${!REMOVERS[@]}"; do
-        kill -0 "${REMOVERS[$name]}" 2>/dev/null || unset "REMOVERS[$name]"
+        kill -0 "${REMOVERS[$name]}" 2>/dev/null || { unset "REMOVERS[$name]" && none=0; }
     done
+    return "$none"
 }
 
 # Until the next report is due, or a removal ends and there is space to tell of.
@@ -85,7 +106,6 @@ pause() {
 keep_checking_in() {
     echo "$REPORT_CA" >"$STATE/ca.pem"
     while true; do
-        forget_finished_removals
-        { send_report && obey_reply; } || pause
+        { send_report && obey_reply; } || forget_finished_removals || pause
     done
 }

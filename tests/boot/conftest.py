@@ -10,10 +10,10 @@ FORGET_NODE = """
 systemctl stop nodemanager-report || true
 for device in /dev/mapper/nodemanager*; do
     [[ -e $device ]] || continue
-    findmnt -no TARGET --source "$device" | tac | xargs -rd '\n' umount
+    umount --quiet --all-targets "$device" || true
     dmsetup remove --retry "$device"
 done
-rm -rf /scratch /run/nodemanager-node
+rm -rf /scratch /run/nodemanager-node /etc/systemd/system/*.wants/nodemanager-* /usr/local/sbin/*
 """
 
 
@@ -43,9 +43,12 @@ def booted_guest(image, listener, tmp_path_factory):
 
 
 @pytest.fixture
-def guest(booted_guest):
+def guest(booted_guest, listener, request):
     """A running guest with only its root disk. Tests share one boot, as booting is slow."""
+    listener.status, listener.reply = 200, ""
+    failures = request.session.testsfailed
     yield booted_guest
-    print(booted_guest.run("cat /var/lib/cloud/output; journalctl -n 30 -u 'nodemanager*'; lsblk", check=False))
+    if request.session.testsfailed > failures:
+        print(booted_guest.run("cat /var/lib/cloud/output; journalctl -n 30 -u 'nodemanager*'; lsblk", check=False))
     booted_guest.run(FORGET_NODE)
     booted_guest.unplug_all()

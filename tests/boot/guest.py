@@ -1,7 +1,11 @@
 """A QEMU guest with systemd that runs commands, takes disks while it runs, and reaches one port of the host's."""
 
 import base64
+import errno
+import gzip
 import json
+import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -14,6 +18,9 @@ from nodemanager.model.reports import report_on_console
 HOST_ADDRESS = "10.0.2.100"
 HOST_URL = f"http://{HOST_ADDRESS}"
 PATIENCE_SECONDS = 300
+BLOCK_BYTES = 4096
+# Without randomised addresses QEMU translates a library once, and not again for every process.
+FASTER_KERNEL = "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests audit=0 no_timer_check"
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,16 @@ class Disk:
         size = self.path.stat().st_size
         with self.path.open("wb") as file:
             file.truncate(size)
+
+    def contents(self):
+        """Every byte, as the blocks that are not all zeros by their offsets. Only holes go unread."""
+        blocks, offset = {}, 0
+        with self.path.open("rb", buffering=0) as file:
+            while (offset := _next_data(file, offset)) is not None:
+                if (block := file.read(BLOCK_BYTES)).strip(b"\0"):
+                    blocks[offset] = block
+                offset += len(block)
+        return blocks
 
 
 class Guest:
@@ -83,10 +100,18 @@ class Guest:
         return output
 
     def wait_until(self, condition):
-        self.run(f"until {condition}; do ((SECONDS < {PATIENCE_SECONDS // 2})); sleep 0.3; done")
+        # Reading an empty pipe pauses without the cost of starting `sleep`.
+        pause = f"((SECONDS < {PATIENCE_SECONDS // 2})); read -rt 0.3 -u 8 || true"
+        self.run(f"exec 8<> <(:); until {condition}; do {pause}; done")
 
     def put(self, path, data):
-        self.run(f"mkdir -p {Path(path).parent}; base64 -d >{path} <<<{base64.b64encode(data).decode()}")
+        packed = base64.b64encode(gzip.compress(data)).decode()  # the serial port is slow
+        self.run(f"mkdir -p {Path(path).parent}; base64 -d <<<{packed} | gzip -d >{path}")
+
+    def add_command(self, name, script):
+        """A bash script that goes ahead of any real command of that name."""
+        self.put(f"/usr/local/sbin/{name}", f"#!/bin/bash\n{script}\n".encode())
+        self.run(f"chmod +x /usr/local/sbin/{name}")
 
     def plug(self, *disks):
         for disk in disks:
@@ -110,7 +135,7 @@ class Guest:
         self.instance_id = instance_id
         self.put("/var/lib/cloud/user-data", user_data)
         self.run(f"""
-            cd /var/lib/cloud; mkdir -p data; echo {instance_id} >data/instance-id
+            cd /var/lib/cloud; mkdir -p data; echo {shlex.quote(instance_id)} >data/instance-id
             rm -f done /run/nodemanager-node/announced
             gzip -dcf user-data >script; chmod 700 script
             (./script || true; touch done) &>output &""")
@@ -152,7 +177,7 @@ class Guest:
             *("setpriv", "--pdeathsig", "KILL"),  # no guest outlives a test run that was killed
             *("qemu-system-x86_64", "-M", "pc", "-accel", "tcg", "-m", "1024", "-nodefaults", "-display", "none"),
             *("-no-reboot", "-kernel", self.image.kernel),
-            *("-append", f"{kernel_options} panic=-1 net.ifnames=0 mitigations=off no_timer_check"),
+            *("-append", f"{kernel_options} panic=-1 net.ifnames=0 {FASTER_KERNEL}"),
             *("-serial", f"file:{self.folder / 'console'}"),
             *("-chardev", f"socket,id=agent,fd={agent_fd}", "-serial", "chardev:agent"),
             *("-chardev", f"socket,id=monitor,fd={monitor_fd}", "-mon", "monitor,mode=control"),
@@ -170,6 +195,15 @@ def _channel():
     with ours:
         ours.settimeout(PATIENCE_SECONDS)
         return ours.makefile("rwb"), theirs
+
+
+def _next_data(file, offset):
+    try:
+        return file.seek(offset, os.SEEK_DATA)
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+        return None
 
 
 def _backend(disk):

@@ -1,4 +1,6 @@
-"""Shapes and user data, made by the product's own code."""
+"""Shapes and user data, made by the product's own code, and what they leave in a guest."""
+
+import pytest
 
 from nodemanager.boot.user_data import write_user_data
 from nodemanager.model.machines import InstanceStorage, InstanceType
@@ -9,6 +11,8 @@ from nodemanager.model.sizes import Size
 
 GB = 10**9
 TOKEN = "the-launch-token"
+# One worker runs all the tests that have these marks, so they need only one guest.
+SHARED_GUEST = [pytest.mark.boot, pytest.mark.timeout(900), pytest.mark.xdist_group("shared-guest")]
 
 
 def shape_with(scratch_gib, storage=InstanceStorage(), **size):  # noqa: B008 (frozen)
@@ -23,6 +27,22 @@ def settings_with(node_url=None, node_ca=None, boot_timeout=240, **scratch):
 
 def user_data(shape, **settings):
     return write_user_data(shape, settings_with(**settings), TOKEN)
+
+
+def free_bytes(guest, path="/scratch"):
+    return int(guest.run(f"df -B1 --output=avail {path}").split()[-1])
+
+
+def stripes(guest):
+    """How many disks each part of scratch is striped over, having checked that no space is left out."""
+    parts = [line.split() for line in guest.run("lvs --noheadings --segments -o stripes,vg_free_count").splitlines()]
+    assert {unused for _, unused in parts} == {"0"}
+    return [int(count) for count, _ in parts]
+
+
+def contents(guest, disks):
+    guest.run("sync")
+    return [disk.contents() for disk in disks]
 
 
 def disks_for(guest, shape):

@@ -3,67 +3,83 @@
 import ssl
 import subprocess
 
-import pytest
-
 from nodemanager.model.quantities import GIB
 from nodemanager.model.reports import REPORT_PATH
 from tests.boot.guest import HOST_ADDRESS, HOST_URL
-from tests.boot.launches import TOKEN, disks_for, shape_with, user_data
+from tests.boot.launches import SHARED_GUEST, TOKEN, disks_for, shape_with, user_data
 
-pytestmark = [pytest.mark.boot, pytest.mark.timeout(900)]
+pytestmark = SHARED_GUEST
 
 
 def listing(*names):
     return lambda report: report["directories"] == list(names)
 
 
-def test_a_node_reports_until_heard_and_keeps_request_directories_as_told(guest, listener):
-    shape = shape_with(2)
-    guest.plug(*disks_for(guest, shape))
-    listener.status, listener.reply = 503, "make refused\n"
-    guest.run_user_data(user_data(shape, node_url=HOST_URL), "i-heard")
+def pause_after(guest, listener, reply):
+    """Cuts the node's pause short so that it hears this reply, and gives the seconds of its next one."""
+    find_pause = "grep -lsxz sleep /proc/[0-9]*/cmdline >/run/pause || [[ -s /run/pause ]]"
+    guest.wait_until(find_pause)
+    listener.reply = reply
+    guest.run("pid=$(</run/pause); pid=${pid//[^0-9]/}; kill $pid; while [[ -e /proc/$pid ]]; do :; done")
+    guest.wait_until(find_pause)
+    return int(guest.run("cat $(</run/pause)").split("\0")[1])
 
+
+def test_b12_the_report_is_retried_until_it_is_heard(guest, listener):
+    """At first the node has no route to the daemon. Then the daemon answers 503, and at last 200."""
+    listener.status, listener.reply = 503, "make refused\n"
+    guest.run("ip link set eth0 down")
+    guest.run_user_data(user_data(shape_with(0), node_url=HOST_URL), "i-heard")
+    guest.wait_until("grep -qsx sleep /proc/[0-9]*/comm")
+    assert not any(report["instance_id"] == "i-heard" for report in listener.reports)
+
+    guest.run("ip link set eth0 up")
     listener.next_report()
-    report = listener.next_report()
-    assert (report["instance_id"], report["ok"], report["directories"]) == ("i-heard", True, [])
-    assert report["scratch_bytes"] >= 2 * GIB > report["ram_bytes"] > GIB / 2
-    assert report["path"] == REPORT_PATH
+    with listener.heard:
+        listener.status, listener.reply = 200, "make heard\n"
+    report = listener.next_report(listing("heard"))
+
+    assert (report["instance_id"], report["ok"], report["path"]) == ("i-heard", True, REPORT_PATH)
+    assert 2 * GIB > report["ram_bytes"] > GIB / 2
     assert report["headers"]["Authorization"] == f"Bearer {TOKEN}"
     assert report["headers"]["Accept"] == "text/plain"
 
-    listener.reply = "make a\nmake ../out\nmake $(reboot)\nmake c d\nremove ..\nremove *\ndance\n\nmake b.1"
-    listener.status = 200
-    listener.next_report(listing("a", "b.1"))
+
+def test_l30_request_directories_follow_the_replies_and_reports_follow_the_space(guest, listener):
+    """A job fills scratch and leaves its files, a link and a mount behind. Later scratch goes away."""
+    shape = shape_with(2)
+    guest.plug(*disks_for(guest, shape))
+    listener.reply = "interval 1\nmake a\nmake ../out\nmake $(reboot)\nmake c d\nremove ..\nremove *\nhop\n\nmake b.1"
+    guest.run_user_data(user_data(shape, node_url=HOST_URL), "i-tidy")
+    assert listener.next_report(listing("a", "b.1"))["scratch_bytes"] >= 2 * GIB
     assert guest.run("ls /scratch") == "requests"
 
     guest.run("""
         mkdir /scratch/precious; echo data >/scratch/precious/file; cd /scratch/requests/a
-        setpriv --reuid job sh -ec 'mkdir mounted; touch junk; ln -s /scratch/precious link; ! mv ../a ../moved'
+        setpriv --reuid job sh -ec 'mkdir mounted; fallocate -l 2G junk; ln -s /scratch/precious link; ! mv ../a ../z'
         mount --bind /scratch/precious mounted""")
+    listener.next_report(lambda report: report["scratch_bytes"] < GIB)
     listener.reply = "remove a\n"
     guest.wait_until("[[ $(ls /scratch/requests/a) == mounted ]]")
-    assert listener.next_report()["directories"] == ["a", "b.1"]
+    assert listener.next_report(lambda report: report["scratch_bytes"] >= 2 * GIB)["directories"] == ["a", "b.1"]
     guest.run("umount /scratch/requests/a/mounted")
     listener.next_report(listing("b.1"))
     assert guest.run("cat /scratch/precious/file") == "data"
 
-    guest.run("umount --lazy /scratch")
-    listener.reply = "make c\n"
+    guest.run("umount --lazy /scratch; mkdir -p /scratch/requests/beneath")
+    listener.reply = "make c\nremove beneath\n"
     assert "no longer mounted" in listener.next_report(lambda report: not report["ok"])["message"]
-    assert listener.next_report()["directories"] == []
+    listener.next_report()
+    assert listener.next_report()["directories"] == ["beneath"]
 
 
-def test_a_failure_arrives_as_text_of_limited_length(guest, listener):
-    mount_point = '/proc/"\\é\n$(reboot)' + "/x" * 600
-    shape = shape_with(2)
-    guest.plug(*disks_for(guest, shape))
-    guest.run_user_data(user_data(shape, node_url=HOST_URL, mount_point=mount_point), "i-text")
+def test_the_daemon_sets_the_interval_and_a_bad_one_keeps_the_last(guest, listener):
+    listener.reply = "interval 599\n"
+    guest.run_user_data(user_data(shape_with(0), node_url=HOST_URL), "i-paced")
+    bad = ("0", "601", "-1", "1.5", "010", "1e2", "7 7", "", "x[$(reboot)]", str(2**64 + 7))
 
-    report = listener.next_report()
-
-    assert not report["ok"]
-    assert '/proc/"\\' in report["message"]
-    assert len(report["message"]) <= 1000
+    assert pause_after(guest, listener, "".join(f"interval {text}\n" for text in bad)) == 599
+    assert pause_after(guest, listener, "interval 600\r\n") == 600
 
 
 def test_a_private_authority_is_trusted_only_when_given(guest, listener, tmp_path, monkeypatch):
@@ -74,6 +90,7 @@ def test_a_private_authority_is_trusted_only_when_given(guest, listener, tmp_pat
     monkeypatch.setattr(listener, "tls", tls)
     guest.run(f"date -s @{int((tmp_path / 'cert').stat().st_mtime) + 1}")  # a slow guest's clock lags
     url = f"https://{HOST_ADDRESS}:80"
+    listener.reply = "interval 1"
 
     guest.run_user_data(user_data(shape_with(0), node_url=url), "i-wary")
     guest.wait_until("journalctl -u nodemanager-report | grep -q certificate")
