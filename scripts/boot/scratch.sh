@@ -23,11 +23,11 @@ require_free() {
     ((free >= $1)) || fail "$NODEMANAGER_MOUNT_POINT has $free bytes free, and needs $1"
 }
 
-# LVM, shown only our disks.
+# LVM, shown only our disks. Copies of its metadata would take time, and scratch is never restored from them.
 scratch_lvm() {
     local filter
     printf -v filter '"a|^%s$|",' "${DISKS[@]}"
-    lvm "$1" --config "devices{filter=[$filter\"r|.*|\"] use_devicesfile=0}" "${@:2}" 9>&-
+    lvm "$1" --config "devices{filter=[$filter\"r|.*|\"] use_devicesfile=0} backup{backup=0 archive=0}" "${@:2}" 9>&-
 }
 
 mount_scratch() {
@@ -98,14 +98,20 @@ forget_mount() {
     mv /etc/fstab.new /etc/fstab
 }
 
+# LVM is shown this disk alone, or it would read every other disk for each one.
+label_disk() {
+    local uuid DISKS=("$1")
+    read -r uuid </proc/sys/kernel/random/uuid
+    retry scratch_lvm pvcreate --yes --norestorefile --uuid "$MARK${uuid: -12}" "$1"
+}
+
 # A stripe is only as long as its smallest disk, so like disks are striped and each such set is appended.
 # Instance storage goes first, as it is the faster.
 merge_disks() {
-    local disk key uuid like grow=(lvcreate --yes --name scratch --extents 100%PVS "$GROUP")
+    local disk key like grow=(lvcreate --yes --name scratch --extents 100%PVS "$GROUP")
     local -A sets=()
     for disk in "${DISKS[@]}"; do
-        read -r uuid </proc/sys/kernel/random/uuid
-        retry scratch_lvm pvcreate --yes --norestorefile --uuid "$MARK${uuid: -12}" "$disk"
+        label_disk "$disk"
         sets[${KIND[$disk]}${BYTES[$disk]}]+=" $disk"
     done
     # Each disk loses what is left over from whole extents.
