@@ -66,7 +66,7 @@ finish() {
 
 report() {
     mkdir -p "$STATE"
-    if [[ ! -e $STATE/finished ]]; then
+    if [[ ! -e $STATE/finished && ! -s $STATE/failure ]]; then
         # In a process of its own, so that its failure is reported and does not end the reports.
         bash "$HERE/node.sh" finish || [[ -s $STATE/failure ]] || echo "after_script was cut off" >"$STATE/failure"
         : >"$STATE/finished"
