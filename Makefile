@@ -21,13 +21,13 @@ demo: $(VENV)/.has-demo ## Watch the daemon do its whole job on an embedded clou
 
 test: $(VENV)/.has-dev ## Run every test
 	$(PYTEST) -n 2 -m "not boot"
-	$(PYTEST) -m boot
+	$(PYTEST) -n 2 --dist loadgroup -m boot
 
 test-quick: $(VENV)/.has-dev ## Run all but the slow tests and the boot tests
 	$(PYTEST) -n 2 -m "not slow and not boot"
 
 test-boot: $(VENV)/.has-dev ## Run the boot script in QEMU guests
-	$(PYTEST) -m boot
+	$(PYTEST) -n 2 --dist loadgroup -m boot
 
 lint: $(VENV)/.has-dev ## Check style, types, shell scripts and layers
 	$(BIN)/ruff check .
