@@ -31,5 +31,14 @@ def node_directory(written: Written) -> str:
     return directory
 
 
+def mount_point(written: Written) -> str:
+    directory = node_directory(written)
+    if directory in ("/tmp", "/var/tmp"):
+        raise BadValueError(
+            f"{directory} must stay open to all, unlike scratch", f"use /scratch, and bind = {directory}"
+        )
+    return directory
+
+
 def is_within(directory: str, parent: str) -> bool:
     return f"{directory}/".startswith(f"{parent}/")

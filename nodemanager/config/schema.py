@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from nodemanager.config.addresses import listen_address, url
-from nodemanager.config.directories import node_directory
+from nodemanager.config.directories import mount_point, node_directory
 from nodemanager.config.notes import quoted
 from nodemanager.config.parsers import (
     BadValueError,
@@ -87,7 +87,7 @@ SCHEMA: Mapping[str, Mapping[str, Parser[object]]] = {
         "tags": tags,
     },
     "Scratch": {
-        "mount_point": node_directory,
+        "mount_point": mount_point,
         "filesystem": one_of(ALLOWANCES),
         "bind": list_of(node_directory),
         "reserve": amount,

@@ -57,7 +57,7 @@ need() {
 
 # Two runs at once would format the same disks.
 take_lock() {
-    mkdir -p "$STATE"
+    [[ -d $STATE ]] || mkdir -p "$STATE"
     exec 9>"$STATE/lock"
     flock 9
 }

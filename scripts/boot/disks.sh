@@ -17,12 +17,13 @@ survey_disks() {
         read -r sectors <"$path/size" || continue
         [[ -b $disk && $sectors != 0 ]] || continue
         [[ ! -r $path/device/model ]] || read -r model <"$path/device/model"
+        # A disk that can't be read just now counts as not there yet: it may hold part of scratch.
+        find_content "$disk" || continue
         ALL_DISKS+=("$disk")
         BYTES[$disk]=$((sectors * 512))
         KIND[$disk]=volume
         [[ $model != *'NVMe Instance Storage'* ]] || KIND[$disk]=storage
         find_slot "$disk" "$model"
-        find_content "$disk"
     done
 }
 
@@ -42,9 +43,10 @@ find_slot() {
 
 # Blank means no known signature, not zeros: a new encrypted volume may read as noise.
 find_content() {
-    local signatures users=(/sys/block/"${1##*/}"/{holders/*,*/partition})
+    local signatures partitions=(/sys/block/"${1##*/}"/*/partition) users=(/sys/block/"${1##*/}"/holders/*)
     CONTENT[$1]=data
-    signatures=$(wipefs --no-act --noheadings --output UUID,TYPE "$1") || return 0
+    ((${#partitions[@]} == 0)) || return 0
+    signatures=$(wipefs --no-act --noheadings --output UUID,TYPE "$1") || return 1
     if [[ ${signatures//-/} == "$MARK"*LVM2_member ]]; then
         CONTENT[$1]=ours
     elif [[ -z $signatures && ${#users[@]} == 0 ]]; then

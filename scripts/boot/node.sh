@@ -54,6 +54,9 @@ prepare_scratch() {
 }
 
 finish() {
+    # If the unit is restarted meanwhile, its new run must wait for after_script and not run it again.
+    take_lock
+    [[ ! -e $STATE/finished && ! -s $STATE/failure ]] || return 0
     [[ -e $STATE/prepared ]] || fail "the boot was cut off before scratch was ready"
     run_hook after_script "$AFTER_SCRIPT"
     if wants_scratch && [[ ! -e $MEASURED ]]; then
@@ -62,6 +65,7 @@ finish() {
     elif ! wants_scratch && ((NODEMANAGER_SCRATCH_BYTES)); then
         fail "scratch was promised, but no disk is listed"
     fi
+    : >"$STATE/finished"
 }
 
 report() {
@@ -69,7 +73,6 @@ report() {
     if [[ ! -e $STATE/finished && ! -s $STATE/failure ]]; then
         # In a process of its own, so that its failure is reported and does not end the reports.
         bash "$HERE/node.sh" finish || [[ -s $STATE/failure ]] || echo "after_script was cut off" >"$STATE/failure"
-        : >"$STATE/finished"
     fi
     # From here on, a stumble restarts the unit and says nothing about the boot.
     trap - ERR

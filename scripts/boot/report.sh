@@ -17,6 +17,8 @@ report_json() {
     local ok=true free=0 message='' ram_kib path names=
     if scratch_is_mounted; then
         free=$(free_bytes) || free=0 message="scratch cannot be read"
+        # A filesystem that has failed stays mounted, and still tells its size.
+        [[ -s $STATE/failure ]] || true >>"$MEASURED" || message="scratch cannot be written"
     elif wants_scratch; then
         message="scratch is no longer mounted on $NODEMANAGER_MOUNT_POINT"
     fi
@@ -32,7 +34,12 @@ report_json() {
 
 report_to_console() {
     [[ ! -e $STATE/announced ]] || return 0
-    printf '\n%s%s\n' "$CONSOLE_MARKER" "$(report_json)" >/dev/console || true
+    local line
+    line=$CONSOLE_MARKER$(report_json)
+    # Twice, as the kernel may write into the middle of one.
+    printf '\n%s\n' "$line" >/dev/console || true
+    sleep 0.2
+    printf '%s\n' "$line" >/dev/console || true
     : >"$STATE/announced"
 }
 

@@ -5,10 +5,13 @@ name_scratch() {
     choose_mark "$1"
     GROUP=nodemanager_${MARK:0:8}
     DEVICE=/dev/mapper/$GROUP-scratch
+    # On the root disk, and not empty only from before the first write to scratch until its filesystem is whole.
+    UNFINISHED=/var/lib/$GROUP.unfinished
 }
 
+# Leaves in MOUNTED whatever is on the mount point.
 scratch_is_mounted() {
-    [[ $(findmnt -no SOURCE --mountpoint "$NODEMANAGER_MOUNT_POINT") == "$DEVICE" ]]
+    MOUNTED=$(findmnt -no SOURCE --mountpoint "$NODEMANAGER_MOUNT_POINT") && [[ $MOUNTED == "$DEVICE" ]]
 }
 
 free_bytes() {
@@ -30,37 +33,40 @@ scratch_lvm() {
     lvm "$1" --config "devices{filter=[$filter\"r|.*|\"] use_devicesfile=0} backup{backup=0 archive=0}" "${@:2}" 9>&-
 }
 
+# Follows scratch_is_mounted.
 mount_scratch() {
-    ! mountpoint -q "$NODEMANAGER_MOUNT_POINT" || holds_scratch_disk "$NODEMANAGER_MOUNT_POINT" ||
+    # cloud-init mounts instance storage on /mnt, which may be the mount point too.
+    [[ -z $MOUNTED || " ${DISKS[*]} " == *" $MOUNTED "* ]] ||
         fail "something else is mounted on $NODEMANAGER_MOUNT_POINT"
     need lvm lvm2
     if is_whole; then
         retry scratch_lvm vgchange --activate y "$GROUP"
     else
         if [[ $FILESYSTEM == xfs ]]; then need mkfs.xfs xfsprogs; else need mkfs.ext4 e2fsprogs; fi
+        echo building >"$UNFINISHED"
+        sync "$UNFINISHED"
         clear_disks
         merge_disks
         make_filesystem
+        : >"$UNFINISHED"
+        sync "$UNFINISHED"
     fi
-    mkdir -p "$NODEMANAGER_MOUNT_POINT" || fail "cannot make the mount point $NODEMANAGER_MOUNT_POINT"
+    [[ -d $NODEMANAGER_MOUNT_POINT ]] || mkdir -p "$NODEMANAGER_MOUNT_POINT" ||
+        fail "cannot make the mount point $NODEMANAGER_MOUNT_POINT"
     retry mount -o noatime "$DEVICE" "$NODEMANAGER_MOUNT_POINT"
-}
-
-# cloud-init mounts instance storage on /mnt, which may be the mount point too.
-holds_scratch_disk() {
-    [[ " ${DISKS[*]} " == *" $(findmnt -no SOURCE --mountpoint "$1") "* ]]
 }
 
 # True if an earlier boot finished the filesystem and no disk has been lost since. Any doubt fails: false means wiping.
 is_whole() {
-    local disk group tags lost listing
+    local disk group lost listing
+    [[ ! -s $UNFINISHED ]] || return 1
     for disk in "${DISKS[@]}"; do
         [[ ${CONTENT[$disk]} == ours ]] || return 1
     done
-    listing=$(scratch_lvm pvs --noheadings -o vg_name,vg_missing_pv_count,vg_tags "${DISKS[@]}") ||
+    listing=$(scratch_lvm pvs --noheadings -o vg_name,vg_missing_pv_count "${DISKS[@]}") ||
         fail "LVM cannot read ${DISKS[*]}"
-    while read -r group lost tags; do
-        [[ $group == "$GROUP" && $lost == 0 && $tags == *formatted* ]] || return 1
+    while read -r group lost; do
+        [[ $group == "$GROUP" && $lost == 0 ]] || return 1
     done <<<"$listing"
 }
 
@@ -82,17 +88,20 @@ release_storage() {
             retry umount "$target"
             forget_mount "$target"
         done
-        if grep -q "^$part " /proc/swaps; then retry swapoff "$part"; fi
+        if grep -q "^$part " /proc/swaps; then
+            retry swapoff "$part"
+            forget_mount "$part" "UUID=$(lsblk -ndo UUID "$part")"
+        fi
     done
 }
 
-# A line in fstab for a filesystem that is gone could stop the next boot.
+# A line in fstab for a filesystem that is gone could stop the next boot. It is known by its source or its target.
 forget_mount() {
-    local line target
+    local line source target
     [[ -f /etc/fstab ]] || return 0
     while IFS= read -r line || [[ $line ]]; do
-        read -r _ target _ <<<"$line"
-        [[ $target != "$1" ]] || line="# $line"
+        read -r source target _ <<<"$line"
+        [[ " $* " != *" $target "* && " $* " != *" $source "* ]] || line="# $line"
         printf '%s\n' "$line"
     done </etc/fstab >/etc/fstab.new
     mv /etc/fstab.new /etc/fstab
@@ -108,15 +117,19 @@ label_disk() {
 # A stripe is only as long as its smallest disk, so like disks are striped and each such set is appended.
 # Instance storage goes first, as it is the faster.
 merge_disks() {
-    local disk key like grow=(lvcreate --yes --name scratch --extents 100%PVS "$GROUP")
+    local disk key like order=() grow=(lvcreate --yes --name scratch --extents 100%PVS "$GROUP")
     local -A sets=()
     for disk in "${DISKS[@]}"; do
         label_disk "$disk"
-        sets[${KIND[$disk]}${BYTES[$disk]}]+=" $disk"
+        key=${KIND[$disk]}${BYTES[$disk]}
+        if [[ -z ${sets[$key]-} ]]; then
+            if [[ $key == storage* ]]; then order=("$key" "${order[@]}"); else order+=("$key"); fi
+        fi
+        sets[$key]+=" $disk"
     done
     # Each disk loses what is left over from whole extents.
     retry scratch_lvm vgcreate --physicalextentsize 1m "$GROUP" "${DISKS[@]}"
-    for key in $(printf '%s\n' "${!sets[@]}" | sort); do
+    for key in "${order[@]}"; do
         read -ra like <<<"${sets[$key]}"
         retry scratch_lvm "${grow[@]}" --stripes "${#like[@]}" --stripesize 256k "${like[@]}"
         grow=(lvextend --extents +100%PVS "$GROUP/scratch")
@@ -139,7 +152,6 @@ make_filesystem() {
         retry mkfs.ext4 -qF -m 0 -b 4096 -I 256 -i 65536 -J "size=$log_mib" -O 64bit,flex_bg,^resize_inode \
             -E nodiscard,lazy_itable_init=1,lazy_journal_init=1 "$DEVICE"
     fi
-    retry scratch_lvm vgchange --addtag formatted "$GROUP"
 }
 
 # Moves a directory onto scratch with what it holds. Docker must not be using its own meanwhile.

@@ -20,6 +20,14 @@ add_disks() {
     done
 }
 
+has_blank_storage() {
+    local disk
+    for disk in "${ALL_DISKS[@]}"; do
+        [[ ${KIND[$disk]}/${CONTENT[$disk]} != storage/blank ]] || return 0
+    done
+    return 1
+}
+
 # A disk that comes after scratch was made is left out, as taking it would mean starting afresh.
 pick_disks() {
     DISKS=()
@@ -33,8 +41,8 @@ pick_disks() {
     local ours=("${DISKS[@]}")
     add_disks blank
     ((${#DISKS[@]})) || fail "no disk is blank"
-    # With no list to go by, a lost disk that nothing replaces may only be late.
-    ((${#DISKS[@]} > ${#ours[@]})) ||
+    # With no list to go by, a lost disk may only be late. Blank instance storage shows that it is gone for good.
+    ((${#ours[@]} == 0)) || [[ -s $UNFINISHED ]] || has_blank_storage ||
         fail "scratch on ${ours[*]} is incomplete; attach the rest, or wipefs these to start afresh"
     echo "Formats ${DISKS[*]} as one $FILESYSTEM filesystem on $NODEMANAGER_MOUNT_POINT"
 }

@@ -66,6 +66,11 @@ def test_l30_request_directories_follow_the_replies_and_reports_follow_the_space
     listener.next_report(listing("b.1"))
     assert guest.run("cat /scratch/precious/file") == "data"
 
+    guest.run("mount -o remount,bind,ro /scratch")
+    assert "cannot be written" in listener.next_report(lambda report: not report["ok"])["message"]
+    guest.run("mount -o remount,bind,rw /scratch")
+    listener.next_report(lambda report: report["ok"])
+
     guest.run("umount --lazy /scratch; mkdir -p /scratch/requests/beneath")
     listener.reply = "make c\nremove beneath\n"
     assert "no longer mounted" in listener.next_report(lambda report: not report["ok"])["message"]

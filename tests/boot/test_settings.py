@@ -82,3 +82,9 @@ def test_by_hand_every_blank_disk_is_merged_but_only_when_told(guest):
     assert guest.run("cat /scratch/kept") == "results"
     assert free_bytes(guest) > 1.5 * GIB
     assert contents(guest, [with_data, late]) == [*before, {}]
+
+    # One of its disks can't be read, and the blank one must not be taken for a replacement.
+    guest.add_command("wipefs", f'[[ $* != *{guest.device_of(blank[0])}* ]] && exec /sbin/wipefs "$@"')
+    assert "incomplete" in guest.run("umount /scratch; ! bash /root/standalone.sh --yes")
+    guest.run("rm /usr/local/sbin/wipefs; bash /root/standalone.sh --yes")
+    assert guest.run("cat /scratch/kept") == "results"

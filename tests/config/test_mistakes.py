@@ -55,6 +55,7 @@ def tags(count):
         ("[Scratch]\nmount_point = scratch", "absolute"),
         ("[Scratch]\nmount_point = /a/../usr", "plain path"),
         ("[Scratch]\nmount_point = /a b", "not safe"),
+        ("[Scratch]\nmount_point = /tmp", "bind = /tmp"),
         ("[Scratch]\nmount_point = /", "system directory"),
         ("[Scratch]\nmount_point = /usr/", "system directory"),
         ("[Scratch]\nbind = /tmp, /etc/ssh", "system directory"),

@@ -152,3 +152,15 @@ def test_a_large_fleet_checks_in_less_often_and_is_not_taken_for_silent(monkeypa
     world.run(600)
     assert world.guest_of("a").check_in_seconds > world.state.policy.silence_timeout
     assert "silent" not in world.story
+
+
+def test_l30_files_are_not_taken_for_removed_while_scratch_is_unmounted():
+    world = Scenario(idle_timeout=600)
+    world.serve("a")
+    guest = world.guest_of("a")
+    on_scratch, guest.directories, guest.failure = guest.directories, {}, "scratch is no longer mounted"
+    world.release("a")
+    world.run(20)
+    guest.directories, guest.failure = on_scratch, None
+    world.run(10)
+    assert guest.directories == {}

@@ -91,10 +91,12 @@ def _check_in(state: State, node: Node, report: Report) -> Instructions:
     state.health.put(node.id, Health(state.now, report.scratch_bytes, empty_free, complaint, exists, interval))
     state.agenda.touch_node(node.id)
     make = tuple(request.directory for request in held if request.directory and request.directory not in exists)
-    return Instructions(make, tuple(leftover.directory for leftover in remaining), interval)
+    return Instructions(make, tuple(leftover.directory for leftover in remaining if report.ok), interval)
 
 
 def _still_to_remove(node: Node, report: Report) -> tuple[Leftover, ...]:
+    if not report.ok:
+        return node.leftovers  # with scratch unmounted, it would list nothing
     if report.directories is None:
         unsure = (leftover for leftover in node.leftovers if leftover.times_named < TIMES_TO_NAME)
         return tuple(replace(leftover, times_named=leftover.times_named + 1) for leftover in unsure)
