@@ -3,8 +3,10 @@
 from nodemanager.cloud.interface import Cloud
 from nodemanager.fleet.commands import (
     CloudCall,
+    DeleteVolume,
     FindInstance,
     ListInstances,
+    ListVolumes,
     ReadConsole,
     StartInstances,
     TerminateInstances,
@@ -31,6 +33,11 @@ def _perform(cloud: Cloud, call: CloudCall) -> CallSucceeded:
             return CallSucceeded(call, instances=(instance,) if instance else ())
         case TerminateInstances():
             cloud.terminate(call.instance_ids)
+            return CallSucceeded(call)
+        case ListVolumes():
+            return CallSucceeded(call, volumes=tuple(cloud.list_volumes(call.cluster)))
+        case DeleteVolume():
+            cloud.delete_volume(call.volume_id)
             return CallSucceeded(call)
         case ReadConsole():
             return CallSucceeded(call, console=cloud.console_output(call.instance_id))

@@ -3,9 +3,9 @@
 from nodemanager.config.notes import quoted
 from nodemanager.config.parsers import BadValueError, split
 from nodemanager.config.written import Written, unquoted
-from nodemanager.model.cloud import CLUSTER_TAG, LAUNCH_TAG, NAME_TAG, OWNER_TAG, ROLE_TAG, SIZE_TAG
+from nodemanager.model.cloud import CLUSTER_TAG, LAUNCH_TAG, MANIFEST_TAG, NAME_TAG, OWNER_TAG, ROLE_TAG, SIZE_TAG
 
-_OUR_TAGS = (CLUSTER_TAG, OWNER_TAG, SIZE_TAG, LAUNCH_TAG, ROLE_TAG, NAME_TAG)
+_OUR_TAGS = (CLUSTER_TAG, OWNER_TAG, SIZE_TAG, LAUNCH_TAG, ROLE_TAG, MANIFEST_TAG, NAME_TAG)
 MAX_TAGS = 50 - len(_OUR_TAGS)
 _MAX_KEY_LENGTH = 128
 _MAX_VALUE_LENGTH = 256

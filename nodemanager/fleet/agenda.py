@@ -13,6 +13,7 @@ class Topic(StrEnum):
     REVIEW_LAUNCHES = "review launches"
     LIST = "list"
     CAPS = "caps"
+    SWEEP = "sweep"
     FORGET = "forget"
     TIDY = "tidy"
 

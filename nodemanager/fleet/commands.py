@@ -34,9 +34,21 @@ class ReadConsole:
 
 
 @dataclass(frozen=True, slots=True)
+class ListVolumes:
+    cluster: str
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteVolume:
+    volume_id: str
+
+
+@dataclass(frozen=True, slots=True)
 class MakePlan:
     problem: Problem
 
 
-CloudCall = StartInstances | ListInstances | FindInstance | TerminateInstances | ReadConsole
+CloudCall = (
+    StartInstances | ListInstances | FindInstance | TerminateInstances | ReadConsole | ListVolumes | DeleteVolume
+)
 Command = CloudCall | MakePlan

@@ -11,11 +11,13 @@ from nodemanager.fleet.rules import (
     history,
     launches,
     listing,
+    operator,
     placement,
     reports,
     requests,
     retirement,
     scaling,
+    sweeper,
     termination,
 )
 from nodemanager.fleet.state import State
@@ -25,6 +27,11 @@ _HANDLERS: dict[type, Callable[[State, Any], object]] = {
     events.Extend: requests.extend,
     events.Release: requests.release,
     events.Reported: reports.reported,
+    events.Drain: operator.drain,
+    events.Hold: operator.hold,
+    events.Resume: operator.resume,
+    events.Down: operator.down,
+    events.Up: operator.up,
     events.Started: continuity.started,
     events.Resumed: continuity.resumed,
     events.Reconfigured: continuity.reconfigured,
@@ -41,6 +48,8 @@ _OUTCOMES: dict[type, tuple[_Outcome, _Outcome]] = {
     commands.FindInstance: (listing.found, listing.search_failed),
     commands.ReadConsole: (consoles.was_read, consoles.read_failed),
     commands.TerminateInstances: (termination.accepted, termination.failed),
+    commands.ListVolumes: (sweeper.listed, sweeper.listing_failed),
+    commands.DeleteVolume: (sweeper.deleted, sweeper.deletion_failed),
 }
 
 # Room is freed before it is given out, and given out before a node is judged unneeded.
@@ -63,6 +72,7 @@ _ACTING: tuple[Callable[[State, Due], None], ...] = (
     listing.poll,
     listing.search,
     consoles.read,
+    sweeper.sweep,
     history.forget,
 )
 _MOST_ROUNDS = 1000

@@ -59,7 +59,43 @@ class Reported:
     report: Report
 
 
-Call = Submit | Extend | Release | Reported
+@dataclass(frozen=True, slots=True)
+class Drain:
+    """Also how a held or unknown node is stopped. `force` ends its requests."""
+
+    node: str
+    force: bool = False
+    principal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    node: str
+    principal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Resume:
+    """Undoes a hold or a drain, and adopts an unknown node."""
+
+    node: str
+    principal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Down:
+    """Pauses launching and placing until Up, and stops idle nodes that aren't held; with `force`, every node."""
+
+    force: bool = False
+    principal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Up:
+    principal: str | None = None
+
+
+Call = Submit | Extend | Release | Reported | Drain | Hold | Resume | Down | Up
 
 
 @dataclass(frozen=True, slots=True)

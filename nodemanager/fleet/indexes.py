@@ -62,6 +62,7 @@ class Indexes:
         self.staying: Counter[str] = Counter()  # by size
         self.starting: Counter[str] = Counter()  # by size
         self.held_nodes = 0
+        self.unstopped_nodes = 0
         self.usage = Usage()
 
     def request_changed(self, request_id: str, old: Request | None, new: Request | None) -> None:
@@ -99,6 +100,7 @@ class Indexes:
         self.staying[node.shape.size] += sign * node.staying
         self.starting[node.shape.size] += sign * (node.state is NodeState.LAUNCHING or node.awaits_first_report)
         self.held_nodes += sign * node.held
+        self.unstopped_nodes += sign * (node.stop_error is not None)
 
 
 def held_node(request: Request | None) -> str | None:

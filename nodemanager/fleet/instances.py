@@ -5,10 +5,12 @@ from dataclasses import replace
 from nodemanager.fleet import backoff, lifecycle
 from nodemanager.fleet.agenda import Topic
 from nodemanager.fleet.holds import evict, wait_again
+from nodemanager.fleet.manifest import read_manifest
 from nodemanager.fleet.records import Launch
 from nodemanager.fleet.state import State
 from nodemanager.model.cloud import (
     LAUNCH_TAG,
+    MANIFEST_TAG,
     OWNER_TAG,
     ROLE_TAG,
     SIZE_TAG,
@@ -62,15 +64,18 @@ def _take_in(state: State, instance: Instance, launch: Launch | None) -> Node | 
         return _fill(state, slots[0], instance)
     if instance.state in (InstanceState.TERMINATED, InstanceState.SHUTTING_DOWN):
         return None
+    manifest = read_manifest(instance.tags.get(MANIFEST_TAG, ""))
     node = Node(
         id=f"node-{state.next_number('node')}",
-        shape=launch.shape if launch else _likely_shape(state, instance),
+        shape=launch.shape if launch else _likely_shape(state, instance, manifest.scratch_bytes if manifest else 0),
         state=NodeState.READY,
         reason="It has this cluster's tag but was not launched from this state, so it is left alone.",
         created_at=state.now,
         launched_at=state.now,
         role=instance.tags.get(ROLE_TAG, DEFAULT_ROLE),
         launch=launch.id if launch else None,
+        recipe=manifest.recipe if manifest else "",
+        report_digest=manifest.report_digest if manifest else None,
         image_id=instance.image_id,
         instance_id=instance.id,
         held=True,
@@ -90,12 +95,13 @@ def _fill(state: State, slot: Node, instance: Instance) -> Node:
     )
 
 
-def _likely_shape(state: State, instance: Instance) -> Shape:
+def _likely_shape(state: State, instance: Instance, scratch_bytes: int) -> Shape:
     """What an unknown node counts against the caps. Of a type that no size has, it is taken for the dearest."""
     sizes, name = state.setup.sizes, instance.tags.get(SIZE_TAG, "")
     same_type = [size for size in sizes if size.instance_type.name == instance.instance_type]
     candidates = [size for size in same_type if size.id == name] or same_type or sizes
-    shape = max((shape_of(size) for size in candidates), key=lambda shape: shape.price)
+    shapes = (shape_of(size, min(scratch_bytes, size.most_scratch_bytes)) for size in candidates)
+    shape = max(shapes, key=lambda shape: shape.price)
     return replace(shape, size=name or "unknown", instance_type=instance.instance_type)
 
 

@@ -3,9 +3,19 @@
 from nodemanager.fleet import backoff
 from nodemanager.fleet.agenda import Topic
 from nodemanager.fleet.holds import reserve
+from nodemanager.fleet.manifest import Manifest
 from nodemanager.fleet.records import Launch
 from nodemanager.fleet.state import State
-from nodemanager.model.cloud import CLUSTER_TAG, LAUNCH_TAG, NAME_TAG, OWNER_TAG, ROLE_TAG, SIZE_TAG, LaunchOrder
+from nodemanager.model.cloud import (
+    CLUSTER_TAG,
+    LAUNCH_TAG,
+    MANIFEST_TAG,
+    NAME_TAG,
+    OWNER_TAG,
+    ROLE_TAG,
+    SIZE_TAG,
+    LaunchOrder,
+)
 from nodemanager.model.machines import Image
 from nodemanager.model.nodes import Node, NodeState
 from nodemanager.model.quantities import counted
@@ -31,12 +41,13 @@ def _intend_batch(state: State, batch: list[PlannedNode]) -> None:
     size, cloud = state.setup.sizes_by_id[shape.size], state.setup.settings.cloud
     launch_id, token = f"launch-{state.random.randbytes(6).hex()}", state.random.randbytes(20).hex()
     subnet = backoff.open_subnets(state, size)[0]
+    manifest = Manifest(state.setup.recipes[size.id], shape.scratch_bytes, token_digest(token))
     order = LaunchOrder(
         client_token=state.random.randbytes(16).hex(),
         count=len(batch),
         shape=shape,
         image=size.image or Image(cloud.image_id or ""),
-        tags=_tags(state, launch_id, shape, role),
+        tags=_tags(state, launch_id, shape, role) | {MANIFEST_TAG: str(manifest)},
         user_data=state.setup.write_user_data(shape, token),
         subnet_id=subnet.id if subnet else None,
         security_groups=cloud.security_groups,
@@ -45,7 +56,7 @@ def _intend_batch(state: State, batch: list[PlannedNode]) -> None:
         public_ip=cloud.public_ip,
         root_volume_gib=size.root_volume_gib,
     )
-    launch = Launch(launch_id, token_digest(token), shape, role, state.setup.recipes[size.id], subnet, state.now, order)
+    launch = Launch(launch_id, manifest.report_digest, shape, role, manifest.recipe, subnet, state.now, order)
     state.save_launch(launch)
     for planned in batch:
         _add_node(state, launch, order, planned)

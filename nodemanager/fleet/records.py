@@ -13,6 +13,7 @@ from nodemanager.model.sizes import Shape
 class Register:
     owner: str = ""  # this state's random id, which tags all that it launches
     alive_at: float = 0.0  # the last time that the daemon is known to have been watching
+    paused: bool = False  # by `down`
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,14 @@ class Sight:
     @property
     def has_listed(self) -> bool:
         return self.listed_at is not None and self.listed_at >= self.watching_since
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    ended_at: float = 0.0
+    loose: frozenset[str] = frozenset()  # the leaked volumes that it saw
+    error: str | None = None
+    under_way: bool = False
 
 
 @dataclass(frozen=True, slots=True)

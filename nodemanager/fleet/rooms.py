@@ -14,7 +14,8 @@ LONGEST_INTERVAL = 60
 def health_of(state: State, node: Node) -> Health:
     """A node not heard from since the start is taken at its promise until its silence says otherwise."""
     promise = node.shape.scratch_bytes
-    unheard = Health(state.sight.value.watching_since, promise, promise, interval=check_in_interval(state))
+    since = max(state.sight.value.watching_since, node.ready_at or 0)
+    unheard = Health(since, promise, promise, interval=check_in_interval(state))
     return state.health.get(node.id) or unheard
 
 
@@ -30,7 +31,7 @@ def awaits_word(state: State, node: Node) -> bool:
 
 def room_on(state: State, node: Node) -> Room | None:
     """None if it takes no new work. Leftovers count as free: a request waits for their removal, not for a new node."""
-    if not (node.staying and node.checks_in) or node.id in state.troubles:
+    if not (node.staying and node.checks_in) or node.id in state.troubles or state.register.value.paused:
         return None
     if node.recipe != state.setup.recipes.get(node.shape.size):
         return None

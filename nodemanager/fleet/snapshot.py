@@ -21,6 +21,7 @@ class Status:
     requests: Mapping[str, int]
     problems: tuple[str, ...]  # why the daemon can't be relied on now; none means ready
     warnings: tuple[str, ...]  # what holds launches back, and what needs an operator
+    paused: bool = False
 
 
 @dataclass(frozen=True, slots=True)

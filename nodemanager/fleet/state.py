@@ -7,7 +7,7 @@ from typing import Any
 from nodemanager.fleet.agenda import Agenda, Topic
 from nodemanager.fleet.commands import Command
 from nodemanager.fleet.indexes import Indexes, held_node
-from nodemanager.fleet.records import Backoff, Errand, Health, Launch, Pace, Register, Sight, Trouble
+from nodemanager.fleet.records import Backoff, Errand, Health, Launch, Pace, Register, Sight, Sweep, Trouble
 from nodemanager.fleet.setup import Setup
 from nodemanager.fleet.tables import Cell, Table
 from nodemanager.model.journal import Entry
@@ -53,6 +53,7 @@ class State:
         self.sight = Cell(Sight())
         self.planning: Cell[Setup | bool] = Cell(False)  # while a plan is being made, the setup that it is for
         self.plan_wanted = Cell(False)
+        self.sweep = Cell(Sweep())
         self.listing = Cell(False)
         self.proven_at = Cell(0.0)  # when a node last booted well
         self.paces: Table[str, Pace] = Table()
@@ -97,6 +98,11 @@ class State:
 
     def requests_on(self, node: Node) -> list[Request]:
         return [self.requests[request_id] for request_id in self.index.held_on[node.id]]
+
+    def review_everything(self) -> None:
+        self.agenda.touch(*Topic)
+        for node_id in self.nodes:
+            self.agenda.touch_node(node_id)
 
     def next_number(self, counter: str) -> int:
         return self.counters.put(counter, (self.counters.get(counter) or 0) + 1)

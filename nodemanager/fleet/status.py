@@ -24,6 +24,7 @@ def status_of(state: State, store_error: str | None) -> Status:
         requests={name: index.requests_in.count(name) for name in RequestState},
         problems=tuple(filter(None, problems)),
         warnings=tuple(_warnings(state)),
+        paused=state.register.value.paused,
     )
 
 
@@ -46,4 +47,10 @@ def _warnings(state: State) -> list[str]:
     ]
     if held := state.index.held_nodes:
         warnings.append(f"Held, and so billing until an operator steps in: {counted(held, 'node')}; `nodes` says why.")
+    if error := state.sweep.value.error:
+        warnings.append(f"Leaked volumes may be billing: {error}.")
+    if stuck := state.index.unstopped_nodes:
+        warnings.append(f"The cloud has not agreed to terminate {counted(stuck, 'node')}; `nodes` says why.")
+    if state.register.value.paused:
+        warnings.append("Launching is paused by `down`; `resume` undoes that.")
     return warnings

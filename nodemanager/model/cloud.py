@@ -12,6 +12,7 @@ OWNER_TAG = "nodemanager:owner"
 SIZE_TAG = "nodemanager:size"
 LAUNCH_TAG = "nodemanager:launch"
 ROLE_TAG = "nodemanager:role"
+MANIFEST_TAG = "nodemanager:manifest"
 NAME_TAG = "Name"
 
 

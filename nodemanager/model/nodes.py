@@ -44,6 +44,8 @@ class Node:
     public_address: str | None = None
     zone: str | None = None
     held: bool = False  # takes no work, and is not stopped
+    vouched_for: bool = False  # an operator has put it in service, whatever unknown files it has
+    report_digest: str | None = None  # of an unknown node, from its tags
     launched_at: float | None = None
     boot_deadline: float | None = None
     ready_at: float | None = None

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from nodemanager.fleet import backoff
-from nodemanager.fleet.agenda import Topic
+from nodemanager.fleet.edits import describe_edit
 from nodemanager.fleet.events import ConfigRejected, Reconfigured, Resumed, Started
-from nodemanager.fleet.records import Register, Sight
+from nodemanager.fleet.records import Sight
 from nodemanager.fleet.state import State
 from nodemanager.model.quantities import counted
 from nodemanager.model.requests import RequestState
@@ -15,7 +15,7 @@ def started(state: State, event: Started) -> None:
     register = state.register.value
     state.sight.set(Sight(started_at=state.now))
     _watch_again(state, away=state.now - register.alive_at)
-    state.register.set(Register(register.owner or state.random.randbytes(8).hex(), state.now))
+    state.register.set(replace(register, owner=register.owner or state.random.randbytes(8).hex(), alive_at=state.now))
     for launch_id in list(state.index.unsettled):
         launch = state.launches[launch_id]
         if launch.calling:
@@ -30,13 +30,16 @@ def resumed(state: State, event: Resumed) -> None:
 
 
 def reconfigured(state: State, event: Reconfigured) -> None:
+    for sentence in describe_edit(state.setup, event.setup) or [
+        "The config was reread, and nothing in it has changed."
+    ]:
+        state.record("config.changed", sentence)
     state.setups.set(event.setup)
     state.config_problem.set("")
     backoff.give_another_chance(state)
     sight = state.sight.value
     state.sight.set(replace(sight, next_listing_at=min(sight.next_listing_at, state.now + state.policy.poll_time)))
-    state.record("config.changed", "The config was reread.")
-    _review_everything(state)
+    state.review_everything()
 
 
 def config_rejected(state: State, event: ConfigRejected) -> None:
@@ -54,10 +57,4 @@ def _watch_again(state: State, away: float) -> None:
         if node.awaits_first_report and node.boot_deadline is not None:
             deadline = min(node.boot_deadline + max(away, 0), state.now + state.policy.boot_timeout)
             state.save_node(replace(node, boot_deadline=deadline))
-    _review_everything(state)
-
-
-def _review_everything(state: State) -> None:
-    state.agenda.touch(*Topic)
-    for node_id in state.nodes:
-        state.agenda.touch_node(node_id)
+    state.review_everything()

@@ -103,6 +103,8 @@ def _call_off_if_unwanted(state: State, launch: Launch) -> bool:
 
 
 def _forbidden(state: State, launch: Launch) -> str | None:
+    if state.register.value.paused:
+        return "an operator has paused launching"
     if cap := cap_passed(state.index.usage, state.policy.caps):
         return f"the fleet is above the cap {cap}"
     size = state.setup.sizes_by_id.get(launch.shape.size)

@@ -107,7 +107,7 @@ def _still_to_remove(node: Node, report: Report) -> tuple[Leftover, ...]:
 def _hold_if_in_unknown_use(state: State, node: Node, exists: frozenset[str]) -> Node:
     """Only a node's first report after a start can do this, so a job can't keep nodes alive by forging one."""
     known = {row.directory for row in state.requests_on(node)} | {row.directory for row in node.leftovers}
-    if node.held or not (names := sorted(filter(is_directory_name, exists - known))):
+    if node.held or node.vouched_for or not (names := sorted(filter(is_directory_name, exists - known))):
         return node
     reason = f"It has the directory {names[0]} of a request that this state doesn't know, so it is held."
     state.record("node.held", f"Was the state restored from a backup? {node.id}: {reason}", node, warning=True)

@@ -57,6 +57,8 @@ def stop_unneeded(state: State, due: Due) -> None:
 
 def _when_to_stop(state: State, node: Node, idle_since: float) -> tuple[float, str] | None:
     policy = state.policy
+    if state.register.value.paused:
+        return state.now, "an operator took the fleet down"
     if node.failed_at is not None:
         log_wait = 0 if node.id in state.logs else LOG_SECONDS
         return node.failed_at + max(policy.keep_failed, log_wait), "it failed to boot"

@@ -83,7 +83,9 @@ def _keep_minimums(state: State) -> bool:
 def _problem(state: State, jobs: tuple[Job, ...] = ()) -> Problem:
     sizes = state.setup.sizes
     allowed = {size.id: limit for size in sizes if (limit := _allowed(state, size))}
-    return Problem(jobs, sizes, state.policy.caps, state.index.usage, allowed, backoff.fleet_allowance(state))
+    paused = Allowed(0, "an operator has paused launching with `down`") if state.register.value.paused else None
+    in_all = paused or backoff.fleet_allowance(state)
+    return Problem(jobs, sizes, state.policy.caps, state.index.usage, allowed, in_all)
 
 
 def _allowed(state: State, size: Size) -> Allowed | None:

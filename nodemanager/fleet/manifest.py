@@ -1,0 +1,19 @@
+"""A tag that holds what a state would need to take a node back, should the one that launched it be lost."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    recipe: str
+    scratch_bytes: int
+    report_digest: str  # safe to show: the token can't be found from it
+
+    def __str__(self) -> str:
+        return f"{self.recipe}:{self.scratch_bytes}:{self.report_digest}"
+
+
+def read_manifest(tag: str) -> Manifest | None:
+    match = re.fullmatch(r"([0-9a-f]+):([0-9]{1,19}):([0-9a-f]{64})", tag)
+    return Manifest(match[1], int(match[2]), match[3]) if match else None

@@ -1,0 +1,110 @@
+"""The operator's levers. These alone, with `force`, can end a running request before its time."""
+
+from dataclasses import replace
+
+from nodemanager.fleet import lifecycle
+from nodemanager.fleet.agenda import Topic
+from nodemanager.fleet.events import Down, Drain, Hold, Refusal, RefusedError, Resume, Up
+from nodemanager.fleet.holds import evict
+from nodemanager.fleet.records import Launch
+from nodemanager.fleet.state import State
+from nodemanager.model.nodes import Node, NodeState
+
+
+def drain(state: State, event: Drain) -> None:
+    node = _existing(state, event.node)
+    if node.state in (NodeState.TERMINATING, NodeState.GONE):
+        return
+    _require_in_service(node)
+    if event.force:
+        evict(state, node, f"an operator drained {node.id} by force")
+    node = replace(state.nodes[node.id], held=False)
+    if node.failed_at is not None:  # it is waiting out keep_failed
+        lifecycle.stop(state, node, "an operator drained it", event.principal)
+    elif node != state.nodes[node.id] or node.state is not NodeState.DRAINING:
+        lifecycle.drain(state, node, "an operator asked", event.principal)
+
+
+def hold(state: State, event: Hold) -> None:
+    node = _require_in_service(_existing(state, event.node))
+    if not node.held:
+        reason = node.reason if node.failed_at is not None else "An operator holds it."
+        state.save_node(replace(node, held=True, reason=reason))
+        state.record("node.held", f"An operator holds {node.id}.", node, principal=event.principal)
+        state.agenda.touch(Topic.PLAN)
+
+
+def resume(state: State, event: Resume) -> None:
+    node = _require_in_service(_existing(state, event.node))
+    if node.staying:
+        return
+    if node.failed_at is not None:
+        raise RefusedError(Refusal.CONFLICT, f"{node.id} can never take work; drain it to stop it. {node.reason}")
+    verb = "resumed" if node.launch else "adopted"
+    if node.recipe != state.setup.recipes.get(node.shape.size):
+        raise RefusedError(
+            Refusal.CONFLICT,
+            f"{node.id} can't be {verb}, as it was not made from any size as the config now has it; "
+            "drain it, and it is stopped once the requests known here have ended.",
+        )
+    node = node if node.launch else _adopt(state, node)
+    node_state = NodeState.BOOTING if node.ready_at is None else NodeState.READY
+    reason = f"An operator {verb} it."
+    state.save_node(replace(node, state=node_state, held=False, vouched_for=True, idle_since=None, reason=reason))
+    state.record(f"node.{verb}", f"An operator {verb} {node.id}.", node, principal=event.principal)
+    state.agenda.touch(Topic.CAPS)
+
+
+def down(state: State, event: Down) -> None:
+    state.register.set(replace(state.register.value, paused=True))
+    what = "every node" if event.force else "idle nodes"
+    message = f"An operator has paused launching, and is stopping {what}."
+    state.record("fleet.down", message, principal=event.principal, warning=True)
+    for node_id in list(state.nodes):
+        if event.force:
+            evict(state, state.nodes[node_id], "an operator took the fleet down by force")
+        node = state.nodes[node_id]
+        if node.in_service and node_id not in state.index.held_on and (event.force or not node.held):
+            lifecycle.stop(state, node, "an operator took the fleet down", event.principal)
+    state.review_everything()
+
+
+def up(state: State, event: Up) -> None:
+    if state.register.value.paused:
+        state.register.set(replace(state.register.value, paused=False))
+        state.record("fleet.up", "An operator has resumed launching.", principal=event.principal)
+        state.review_everything()
+
+
+def _adopt(state: State, node: Node) -> Node:
+    """Its launch is rebuilt from its tags, so that its reports are heard again."""
+    assert node.report_digest, "only a manifest gives an unknown node a recipe"
+    launch_id = state.index.launch_of_token.get(node.report_digest)
+    if launch_id is None:
+        launch_id = f"adopted-{node.id}"
+        state.save_launch(
+            Launch(launch_id, node.report_digest, node.shape, node.role, node.recipe, None, state.now, None)
+        )
+    settings = state.setup.settings
+    checks_in = settings.api.node_url is not None
+    return replace(
+        node,
+        launch=launch_id,
+        ready_at=state.now,
+        mount_point=settings.scratch.mount_point,
+        checks_in=checks_in,
+        confirms_directories=checks_in,
+    )
+
+
+def _existing(state: State, node_id: str) -> Node:
+    if node := state.nodes.get(node_id):
+        return node
+    raise RefusedError(Refusal.NOT_FOUND, f"There is no node {node_id}.")
+
+
+def _require_in_service(node: Node) -> Node:
+    if node.in_service:
+        return node
+    advice = "; try again once it is booting" if node.state is NodeState.LAUNCHING else ""
+    raise RefusedError(Refusal.CONFLICT, f"{node.id} is {node.state}{advice}.")

@@ -1,0 +1,66 @@
+"""Deletes a scratch volume that has outlived its instance, once it has been seen loose twice running."""
+
+from nodemanager.fleet import pacing
+from nodemanager.fleet.agenda import Due, Topic
+from nodemanager.fleet.commands import DeleteVolume, ListVolumes
+from nodemanager.fleet.events import CallFailed, CallSucceeded
+from nodemanager.fleet.records import Sweep
+from nodemanager.fleet.state import State
+from nodemanager.model.cloud import LAUNCH_TAG, OWNER_TAG, CloudVolume, Failure
+from nodemanager.model.limits import Action
+from nodemanager.model.nodes import NodeState
+
+POLLS_PER_SWEEP = 6
+MOST_DELETIONS_PER_SWEEP = 20
+
+
+def sweep(state: State, due: Due) -> None:
+    last = state.sweep.value
+    if Topic.SWEEP not in due.topics or last.under_way:
+        return
+    at = last.ended_at + POLLS_PER_SWEEP * state.policy.poll_time
+    if at > state.now or not state.sight.value.has_listed:
+        state.agenda.wake(Topic.SWEEP, at if at > state.now else state.now + state.policy.poll_time)
+    elif (later := pacing.claim(state, {Action.LIST: 1})) is not None:
+        state.agenda.wake(Topic.SWEEP, later)
+    else:
+        state.sweep.set(Sweep(last.ended_at, last.loose, last.error, under_way=True))
+        state.commands.append(ListVolumes(state.setup.settings.cloud.cluster))
+
+
+def listed(state: State, event: CallSucceeded, call: ListVolumes) -> None:
+    last = state.sweep.value
+    loose = [volume.id for volume in event.volumes if volume.available and _is_leak(state, volume)]
+    again = [volume_id for volume_id in loose if volume_id in last.loose]
+    state.random.shuffle(again)  # so that some which can't be deleted don't shield the rest
+    state.commands.extend(DeleteVolume(volume_id) for volume_id in again[:MOST_DELETIONS_PER_SWEEP])
+    state.sweep.set(Sweep(state.now, frozenset(loose), last.error if again else None))
+    state.agenda.touch(Topic.SWEEP)
+
+
+def listing_failed(state: State, event: CallFailed, call: ListVolumes) -> None:
+    state.sweep.set(Sweep(state.now, state.sweep.value.loose, f"volumes can't be listed ({event.error})"))
+    state.agenda.touch(Topic.SWEEP)
+
+
+def deleted(state: State, event: CallSucceeded, call: DeleteVolume) -> None:
+    state.record("volume.swept", f"Deleted {call.volume_id}, a scratch volume that outlived its node.", warning=True)
+
+
+def deletion_failed(state: State, event: CallFailed, call: DeleteVolume) -> None:
+    last = state.sweep.value
+    if event.error.failure is not Failure.NOT_FOUND:
+        error = f"{call.volume_id} can't be deleted ({event.error})"
+        state.sweep.set(Sweep(last.ended_at, last.loose, error, last.under_way))
+
+
+def _is_leak(state: State, volume: CloudVolume) -> bool:
+    if volume.tags.get(OWNER_TAG) != state.register.value.owner or LAUNCH_TAG not in volume.tags:
+        return False
+    launch = volume.tags[LAUNCH_TAG]
+    # Someone may have detached it from a held or stopped node, to rescue its files.
+    nodes = state.nodes_named(state.index.nodes_of_launch[launch])
+    if any(node.held or (node.state is NodeState.DRAINING and node.id in state.index.held_on) for node in nodes):
+        return False
+    # With a state from a backup, it may belong to one of the nodes that are unknown.
+    return launch in state.launches or not state.index.held_nodes
