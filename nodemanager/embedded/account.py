@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from ipaddress import IPv4Network
-from itertools import count
+from itertools import count, cycle
 from typing import Any
 
 from moto.ec2.models import EC2Backend, ec2_backends
 from moto.ec2.models.amis import Ami
+from moto.ec2.models.instances import StateReason
 from moto.ec2.utils import random_ami_id
 from moto.iam.models import iam_backends
 
@@ -14,12 +15,29 @@ from nodemanager.embedded.records import Fields, Launch, Machine
 
 _ROOT_VOLUME = {"VolumeSize": 8, "VolumeType": "gp2", "DeleteOnTermination": True}
 _SUBNET_PREFIX = 22
+# Set aside for documentation (RFC 5737), so that whoever logs in to a simulated node reaches no stranger's machine.
+_TEST_NETS = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
 
 # moto keeps its state per account, so a number of its own is what keeps each cloud from the others.
 _account_numbers = count(100_000_000_001)
 
 
 class _Backend(EC2Backend):  # type: ignore[misc]
+    def __init__(self, region: str, account_id: str) -> None:
+        super().__init__(region, account_id)
+        self._public_addresses = cycle(str(host) for network in _TEST_NETS for host in IPv4Network(network).hosts())
+
+    def create_network_interface(self, *arguments: Any, **options: Any) -> Any:
+        interface = super().create_network_interface(*arguments, **options)
+        # moto calls this at each start of the instance, and its own picks a real address at random.
+        interface.check_auto_public_ip = lambda: self._assign_public_address(interface)
+        interface.check_auto_public_ip()
+        return interface
+
+    def _assign_public_address(self, interface: Any) -> None:
+        if str(interface.public_ip_auto_assign).lower() == "true":
+            interface.public_ip = next(self._public_addresses)
+
     def _load_amis(self) -> None:
         """Start with no images: moto's catalogue takes most of a second to load, for each account."""
 
@@ -53,6 +71,19 @@ class Account:
 
     def running(self) -> list[Machine]:
         return [self.machines[instance.id] for instance in self.ec2.all_running_instances()]
+
+    def terminate(self, instance_ids: list[str]) -> list[tuple[Any, Any]]:
+        """Returns each instance with the state that it was in. One that had ended keeps its reason."""
+        instances = self.ec2.get_multi_instances_by_id(instance_ids)
+        reasons = [(instance, instance.state_reason) for instance in instances if instance.state == "terminated"]
+        changes: list[tuple[Any, Any]] = self.ec2.terminate_instances(instance_ids)
+        for instance, reason in reasons:
+            instance.state_reason = reason
+        return changes
+
+    def end(self, instance_id: str, code: str, message: str) -> None:
+        ((instance, _),) = self.terminate([instance_id])
+        instance.state_reason = StateReason(f"{code}: {message}", code)
 
     def add_image(self, arch: str, mappings: Sequence[Fields], root_device: str, image_id: str | None) -> str:
         image_id = image_id or random_ami_id()

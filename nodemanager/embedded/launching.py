@@ -16,7 +16,11 @@ from nodemanager.model.quantities import GIB, MIB
 _DEFAULT_TYPE = "m1.small"
 
 
-def run_instances(account: Account, call: Fields) -> Any:
+class NoCapacityError(Exception):
+    """Apart from the other refusals because EC2 sends it as a 500."""
+
+
+def run_instances(account: Account, call: Fields, capacity: int | None) -> Any:
     """Returns moto's reservation: a new one, or the one that this client token made before."""
     launch_rules.check_launch(call)
     token = (call.get("ClientToken", ""), _zone_asked_for(account, call) or account.region)
@@ -31,7 +35,11 @@ def run_instances(account: Account, call: Fields) -> Any:
     if call.get("DryRun"):
         raise EC2ClientError("DryRunOperation", "Request would have succeeded, but DryRun flag is set.")
 
-    reservation = _make_instances(account, call)
+    count = call["MaxCount"] if capacity is None else min(call["MaxCount"], capacity)
+    if count < call["MinCount"]:
+        raise NoCapacityError(f"There is not enough {instance_type['InstanceType']} capacity in the zone requested.")
+
+    reservation = _make_instances(account, call, count)
     launch = Launch(
         instance_ids=tuple(instance.id for instance in reservation.instances),
         mappings=call.get("BlockDeviceMappings", []),
@@ -107,13 +115,13 @@ def _check_names(account: Account, call: Fields) -> None:
             raise EC2ClientError("InvalidParameterValue", f"Invalid IAM Instance Profile '{name}'.") from None
 
 
-def _make_instances(account: Account, call: Fields) -> Any:
+def _make_instances(account: Account, call: Fields, count: int) -> Any:
     subnet_id, group_ids = _network(call)
     # moto would put an instance in an interface's groups twice, and it edits what it is given.
     interfaces = [{**deepcopy(interface), "Groups": []} for interface in call.get("NetworkInterfaces", [])]
     return account.ec2.run_instances(
         call["ImageId"],
-        call["MaxCount"],
+        count,
         parse_user_data(call.get("UserData")),
         call.get("SecurityGroups", []),
         instance_type=call.get("InstanceType", _DEFAULT_TYPE),

@@ -1,8 +1,10 @@
 """An EC2 on loopback, for the demo, `run --local` and the tests: moto behind a strict layer."""
 
 import os
+import socket
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, Self
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -10,6 +12,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 import botocore.session
 from botocore.config import Config
 
+from nodemanager.embedded.faults import Call, Effect, Fault, Hang, HoldReply, LoseReply
 from nodemanager.embedded.loopback import LoopbackServer
 from nodemanager.embedded.profile import hidden_aws_profile
 from nodemanager.embedded.records import Fields, Launch, Machine
@@ -22,6 +25,8 @@ with hidden_aws_profile():
     from nodemanager.embedded.account import Account
 
     AccountSpecificBackend.get_session()  # moto keeps the first one that it opens
+
+SPOT_RECLAIM = "Server.SpotInstanceTermination"
 
 _LIVE_STATES = ["pending", "running", "stopping", "stopped", "shutting-down"]
 _session_lock = threading.Lock()
@@ -47,6 +52,7 @@ class EmbeddedCloud:
         self._lock = threading.Lock()
         self._account = Account(region)
         self._clients: dict[str, Any] = {}
+        self._faults: list[Fault] = []
         subnets = self._account.ec2.get_default_subnets()
         self.zones: tuple[str, ...] = tuple(sorted(subnets))
         self.subnet_ids: tuple[str, ...] = tuple(subnets[zone].id for zone in self.zones[:2])
@@ -58,6 +64,8 @@ class EmbeddedCloud:
         return self
 
     def __exit__(self, *_: object) -> None:
+        for fault in self._faults:
+            fault.lift()
         for client in self._clients.values():
             client.close()
         self._server.close()
@@ -120,6 +128,23 @@ class EmbeddedCloud:
         with self._lock:
             self._account.consoles[instance_id] = self._account.consoles.get(instance_id, "") + text
 
+    def inject(
+        self, action: str, effect: Effect, *, times: int | None = None, when: Callable[[Call], bool] = lambda call: True
+    ) -> Fault:
+        """Spoil calls of this action, or of any if it is "*". Of several faults, the oldest in force takes the call.
+
+        `client()` and `leftovers()` meet faults as any caller does; `running()` and `launches` always tell the truth.
+        """
+        fault = Fault(action, effect, times, when)
+        with self._lock:
+            self._faults.append(fault)
+        return fault
+
+    def end(self, instance_id: str, code: str = SPOT_RECLAIM, message: str = "Ended by the embedded cloud") -> None:
+        """Terminate an instance as EC2 itself might, with this state reason."""
+        with self._lock:
+            self._account.end(instance_id, code, message)
+
     def leftovers(self) -> list[str]:
         """The ids of all that would still be billed, instances and then volumes, read back through the API."""
         live = [{"Name": "instance-state-name", "Values": _LIVE_STATES}]
@@ -130,9 +155,26 @@ class EmbeddedCloud:
     def _serve(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)
         request.get_data()  # outside the lock, so that a slow client holds up no other
+        fault = self._fault_for(request)
+        effect = fault.effect if fault else None
+        if fault and isinstance(effect, Hang):
+            fault.wait_until_lifted()
         with self._lock:
-            response = calls.answer(self._account, request)
+            response = calls.answer(self._account, request, effect)
+        if fault and isinstance(effect, HoldReply):
+            fault.wait_until_lifted()
+        if isinstance(effect, LoseReply):
+            with suppress(OSError):  # the caller has gone already
+                environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
         return response(environ, start_response)
+
+    def _fault_for(self, request: Request) -> Fault | None:
+        with self._lock:
+            call = calls.read_call(self._account, request)
+            fault = next((fault for fault in self._faults if fault.strikes(call)), None)
+            if fault:
+                fault.calls.append(call)
+        return fault
 
 
 @cache
