@@ -16,6 +16,7 @@ from nodemanager.model.cloud import (
 
 LISTED_AFTER_END_SECONDS = 3600.0
 DEFAULT_ZONE = "zone-a"
+_IMAGE_VOLUME_TYPE = "gp2"
 
 
 @dataclass(slots=True)
@@ -59,6 +60,7 @@ class MemoryCloud:
         self.on_terminate: Callable[[Machine], None] = lambda machine: None
         self._now = now
         self._zones = {subnet.id: subnet.zone for subnet in subnets}
+        self._freed_addresses: list[str] = []
         self._listed: dict[str, Machine] = {}
         self._by_token: dict[tuple[str, str], list[Machine]] = {}
 
@@ -99,13 +101,13 @@ class MemoryCloud:
                 self.end(machine.id, "Client.UserInitiatedShutdown")
 
     def console_output(self, instance_id: str) -> str:
-        return self._known(instance_id).console
+        return self.machines[instance_id].console if self.find_instance(instance_id) else ""
 
     def list_volumes(self, cluster: str) -> list[CloudVolume]:
         attached = [
-            CloudVolume(f"vol-{machine.id[2:]}{number}", v.size_gib, v.profile.volume_type, machine.order.tags, False)
+            CloudVolume(f"vol-{machine.id[2:]}{number}", size_gib, volume_type, machine.order.tags, False)
             for machine in self.running.values()
-            for number, v in enumerate(machine.order.shape.volumes)
+            for number, (size_gib, volume_type) in enumerate(_volumes_of(machine.order))
         ]
         return [v for v in (*attached, *self.loose_volumes.values()) if v.tags.get(CLUSTER_TAG) == cluster]
 
@@ -121,18 +123,25 @@ class MemoryCloud:
         machine = self.running.pop(instance_id)
         machine.ended_at, machine.state_reason, machine.reclaimed = self._now(), state_reason, reclaimed
         machine.terminated_at = machine.ended_at + self.conditions.shutdown_seconds
+        self._freed_addresses.append(machine.address)
         if not listed:
             del self._listed[instance_id]
 
     def _start(self, order: LaunchOrder, zone: str) -> Machine:
-        now, host = self._now(), len(self.running)  # so addresses are soon reused
-        address = f"10.{host >> 16}.{host >> 8 & 255}.{host & 255}"
+        now, address = self._now(), self._free_address()
         machine = Machine(
             f"i-{len(self.machines):08x}", order, zone, address, now, now + self.conditions.listing_delay()
         )
         self.machines[machine.id] = self.running[machine.id] = self._listed[machine.id] = machine
         self.on_launch(machine)
         return machine
+
+    def _free_address(self) -> str:
+        """Reused as soon as can be, which is the hardest case for the daemon."""
+        if self._freed_addresses:
+            return self._freed_addresses.pop()
+        host = len(self.running)
+        return f"10.{host >> 16}.{host >> 8 & 255}.{host & 255}"
 
     def _known(self, instance_id: str) -> Machine:
         machine = self._listed.get(instance_id)
@@ -162,3 +171,12 @@ class MemoryCloud:
             reclaimed=machine.reclaimed,
             state_reason=machine.state_reason,
         )
+
+
+def _volumes_of(order: LaunchOrder) -> list[tuple[int, str]]:
+    """The size in GiB and the type of each volume that an instance gets: its scratch, and then its image's."""
+    of_image = {entry.device: entry.size_gib for entry in order.image.devices if entry.size_gib}
+    if order.root_volume_gib is not None:
+        of_image[order.image.root_device] = order.root_volume_gib
+    scratch = [(volume.size_gib, volume.profile.volume_type) for volume in order.shape.volumes]
+    return scratch + [(size_gib, _IMAGE_VOLUME_TYPE) for size_gib in of_image.values()]

@@ -7,7 +7,7 @@ from typing import Any
 
 from moto.ec2.models import EC2Backend, ec2_backends
 from moto.ec2.models.amis import Ami
-from moto.ec2.models.instances import StateReason
+from moto.ec2.models.instances import Instance, StateReason
 from moto.ec2.utils import random_ami_id
 from moto.iam.models import iam_backends
 
@@ -50,6 +50,11 @@ class _Image(Ami):  # type: ignore[misc]
     block_device_mappings: Sequence[Fields] = ()
 
 
+class _EndedInstance(Instance):  # type: ignore[misc]
+    # Hides moto's property, which goes on showing an address that another instance may have by now.
+    private_ip_address = None
+
+
 class Account:
     """Not safe for two threads at once; `EmbeddedCloud` holds the lock."""
 
@@ -79,6 +84,8 @@ class Account:
         changes: list[tuple[Any, Any]] = self.ec2.terminate_instances(instance_ids)
         for instance, reason in reasons:
             instance.state_reason = reason
+        for instance in instances:
+            instance.__class__ = _EndedInstance
         return changes
 
     def end(self, instance_id: str, code: str, message: str) -> None:
