@@ -6,12 +6,32 @@ from nodemanager.fleet.commands import Command
 from nodemanager.fleet.events import Release, Submit
 from nodemanager.fleet.invariants import check_invariants
 from nodemanager.fleet.status import status_of
+from nodemanager.model.cloud import CloudError, Failure, Subnet
 from nodemanager.model.quantities import GIB
 from nodemanager.model.requests import Job, Needs
 from nodemanager.model.settings import Caps
 from nodemanager.simulation.daemon import Fate
+from nodemanager.simulation.store import MemoryStore
 from nodemanager.simulation.world import World
 from tests.support.sizes import SETTINGS, SIZES, make_setup
+
+SUBNETS = tuple(Subnet(f"subnet-{letter}", f"zone-{letter}") for letter in "abc")
+
+TIMED_OUT = CloudError(Failure.UNKNOWN, "Timeout", "no reply")
+SERVER_ERROR = CloudError(Failure.UNKNOWN, "InternalError", "HTTP 500")
+THROTTLED = CloudError(Failure.THROTTLED, "RequestLimitExceeded", "slow down")
+DENIED = CloudError(Failure.DENIED, "UnauthorizedOperation", "not allowed")
+NO_CAPACITY = CloudError(Failure.CAPACITY, "InsufficientInstanceCapacity", "none left")
+OVER_QUOTA = CloudError(Failure.QUOTA, "VcpuLimitExceeded", "too many vCPUs")
+
+
+def refused(error, **timing):
+    """The fate of a call that fails and changes nothing."""
+    return Fate(error=error, arrives=False, **timing)
+
+
+def code_of(error):
+    return error.code
 
 
 def job(request_id, cores=2, scratch=0, ram=0, time_limit=None, **needs):
@@ -50,6 +70,10 @@ class Scenario(World):
     def story(self):
         return "\n".join(f"{entry.time:8.1f} {entry.message}" for entry in self.daemon.store.entries)
 
+    @property
+    def running_sizes(self):
+        return sorted(machine.order.shape.size for machine in self.cloud.running.values())
+
     def submit(self, request_id, *needs, **more):
         return self.submit_all([job(request_id, *needs, **more)])
 
@@ -81,6 +105,20 @@ class Scenario(World):
         self.until_ready(request_id)
         return self.node_of(request_id)
 
+    def serve_all(self, request_ids, **needs):
+        self.submit_all([job(name, **needs) for name in request_ids])
+        self.until_ready(*request_ids)
+
+    def is_running(self, *request_ids):
+        """Ready, and on an instance that really runs."""
+        return all(self.request(r).state == "ready" and self.machine_of(r).ended_at is None for r in request_ids)
+
+    def wind_down(self, seconds=1200):
+        """Release every request, and see that nothing is left billing or counted against the caps."""
+        for request_id in list(self.state.requests):
+            self.release(request_id)
+        self.until(lambda: not self.cloud.running and not self.state.index.usage.nodes, seconds)
+
     def until(self, condition, seconds=3600):
         assert self.run_until(condition, seconds), f"not so after {seconds} s:\n{self.story}"
 
@@ -91,6 +129,28 @@ class Scenario(World):
         self.daemon.crash()
         self.run(down_for)
         self.daemon.start()
+
+    def lose_state(self):
+        self.daemon.store = MemoryStore()
+        self.restart()
+        self.run(1)
+
+    def make_boots(self, **changes):
+        """Guests launched from now on have these fields."""
+
+        def prepare(guest, machine):
+            for name, value in changes.items():
+                setattr(guest, name, value)
+
+        self.nodes.prepare = prepare
+
+    def refuse(self, error, when=lambda order, zone: True):
+        """The cloud refuses these launches from now on; with None for an error, none."""
+        self.cloud.conditions.refusal = lambda order, zone: error if when(order, zone) else None
+
+    def said(self, kind):
+        """The journal's sentences of this kind."""
+        return [entry.message for entry in self.daemon.store.entries if entry.kind == kind]
 
     def edit(self, **setup):
         self.edit_config(setup_with(**setup))
