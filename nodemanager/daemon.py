@@ -8,10 +8,9 @@ from queue import Empty, SimpleQueue
 from typing import Self
 from urllib.parse import urlsplit
 
-from nodemanager.actors.config import stamps_of
+from nodemanager.actors.config import ConfigWatcher, stamps_of
 from nodemanager.actors.running import RunningFleet
 from nodemanager.api.server import ApiServer
-from nodemanager.cloud.ec2.cloud import Ec2Cloud
 from nodemanager.cloud.ec2.limits import EC2_LIMITS
 from nodemanager.cloud.ec2.session import AwsSession
 from nodemanager.config.errors import ConfigError, Mistake
@@ -20,6 +19,7 @@ from nodemanager.config.values import Config
 from nodemanager.fleet.engine import StoreError
 from nodemanager.loading import Loaded, load_online
 from nodemanager.model.settings import Settings
+from nodemanager.ownership import OwnedCloud, Ownership
 from nodemanager.store.sqlite import SqliteStore
 
 log = logging.getLogger("nodemanager")
@@ -80,7 +80,7 @@ class Daemon:
                 continue
             if order is not _RELOAD:
                 return None if order is _STOP else str(order)
-            self._fleet.reread_config()
+            self._watcher.ask()
         return "the API server has stopped"
 
     def _start(self, stack: ExitStack) -> None:
@@ -91,19 +91,21 @@ class Daemon:
         store.check(place)  # before any call, which might go to the wrong place
         self._api = ApiServer(settings.api)
         stack.callback(self._api.stop)
+        self._ownership = Ownership(store, self._session, self._orders.put)
         loaded = self._load(self._config)
-        store.bind({**place, "account": loaded.account or ""})
+        store.bind(place)  # only now, so that a slip in a first config binds nothing
         for warning in loaded.warnings:
             log.warning("%s", warning)
-        self._fleet = RunningFleet(loaded.setup, store, lambda: Ec2Cloud(self._session), self._orders.put)
-        stack.callback(self._fleet.stop)
-        self._fleet.watch_config(self._reload, self._stamps)
-        self._api.start(self._fleet)
+        fleet = RunningFleet(loaded.setup, store, lambda: OwnedCloud(self._session, self._ownership), self._orders.put)
+        stack.callback(fleet.stop)
+        self._watcher = ConfigWatcher(self._reread, self._reload, self._stamps, fleet.tell)
+        fleet.watch_config(self._watcher)
+        self._api.start(fleet)
         stack.callback(self._api.stop)  # first, so that calls under way get their answers
         self.url = self._api.url
         log.info("Serving cluster %s in %s at %s", cloud.cluster, cloud.region, self.url)
 
-    def _reload(self) -> Loaded:
+    def _reread(self) -> Config:
         config = read_config(self._config.path, to_run=self._adapt is None)
         config = self._adapt(config) if self._adapt else config
         fixed = _fixed_keys(self._config.settings)
@@ -116,10 +118,16 @@ class Daemon:
         ]
         if mistakes:
             raise ConfigError(mistakes)
-        return self._load(config)
+        return config
+
+    def _reload(self, config: Config) -> Loaded:
+        try:
+            return self._load(config)
+        except StoreError as error:
+            raise ConfigError([Mistake(config.path, None, str(error))]) from None
 
     def _load(self, config: Config) -> Loaded:
-        loaded = load_online(_with_bound_port(config, self._api.port), self._session)
+        loaded = load_online(_with_bound_port(config, self._api.port), self._session, self._ownership.admit)
         return replace(loaded, setup=replace(loaded.setup, limits=EC2_LIMITS))
 
 

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -47,13 +47,17 @@ def load_offline(config: Config) -> Loaded:
     return _load(config, offline_facts(cached, config.settings.cloud.region), None, warnings)
 
 
-def load_online(config: Config, session: "AwsSession") -> Loaded:
-    """Ask the cloud and refresh the cache, or use the cache if the cloud is away. Raises CloudError or ConfigError."""
+def load_online(config: Config, session: "AwsSession", admit: Callable[[str], None] = lambda account: None) -> Loaded:
+    """Ask the cloud and refresh the cache, or use the cache if the cloud is away. Raises CloudError or ConfigError.
+
+    `admit` is given the account as soon as the cloud has named it, and may raise to leave the cache as it is.
+    """
     from nodemanager.cloud.catalog.asking import ask_account, take_survey  # offline commands are spared boto3
 
     question, region, account = _question(config), config.settings.cloud.region, None
     try:
         account = ask_account(session)
+        admit(account)
         survey = take_survey(session, question, account)
     except CloudError as error:
         cached = _stand_in(config, question, account) if error.failure in (Failure.UNKNOWN, Failure.THROTTLED) else None

@@ -1,14 +1,16 @@
 """Rereads the config when it, or a file that it names, changes. A bad one leaves the last good one in force."""
 
 import logging
+import math
+import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from nodemanager.actors.base import Actor
 from nodemanager.actors.clock import Clock
 from nodemanager.actors.messages import Tick
 from nodemanager.config.errors import ConfigError
+from nodemanager.config.values import Config
 from nodemanager.fleet.events import ConfigRejected, Fact, Reconfigured
 from nodemanager.loading import Loaded
 from nodemanager.model.cloud import CloudError
@@ -17,59 +19,93 @@ log = logging.getLogger("nodemanager")
 
 # A file is read only once it has been the same at two looks, so that one still being written is left alone.
 LOOK_SECONDS = 0.5
-CLOUD_RETRY_SECONDS = 30.0
+# A rejected config is tried again unasked, as the mistake may be in a file that isn't watched yet, or in the cloud.
+READ_RETRY_SECONDS = 1.0
+LOAD_RETRY_SECONDS = 30.0
 
 Stamps = dict[Path, tuple[int, int, int] | None]
 
 
-@dataclass(frozen=True, slots=True)
-class Reread:
-    pass
+class ConfigWatcher:
+    """`read` uses only files, and `load` asks the cloud too. Any thread may `ask`; the rest is for one at a time."""
+
+    def __init__(
+        self,
+        read: Callable[[], Config],
+        load: Callable[[Config], Loaded],
+        read_as: Stamps,
+        report: Callable[[Fact], None],
+    ) -> None:
+        self._read = read
+        self._load = load
+        self._report = report
+        self._read_as = self._last_seen = read_as
+        self._asked = threading.Event()  # not a message, so that signals can't pile up behind a slow cloud
+        self._look_at = 0.0
+        self._retry_at = math.inf
+        self._rejection: str | None = None
+
+    def ask(self) -> None:
+        self._asked.set()
+
+    def look(self, now: float) -> None:
+        asked = self._asked.is_set()
+        if not asked and now < self._look_at:
+            return
+        self._asked.clear()
+        self._look_at = now + LOOK_SECONDS
+        before, self._last_seen = self._last_seen, stamps_of(self._last_seen)
+        if asked or (before == self._last_seen and (before != self._read_as or now >= self._retry_at)):
+            self._reread(now)
+
+    def blame(self, error: BaseException) -> None:
+        """`look` has raised this. Its text goes unsaid, as it may quote any file that was read."""
+        self._reject(f"reading it met a bug in nodemanager ({type(error).__name__}); the log has the traceback")
+
+    def _reread(self, now: float) -> None:
+        self._read_as, self._retry_at = self._last_seen, math.inf
+        try:
+            config = self._read()
+        except ConfigError as error:
+            self._reject(str(error), retry_at=now + READ_RETRY_SECONDS)
+            return
+        self._last_seen = stamps_of(config.files)
+        if self._last_seen.items() <= self._read_as.items():
+            self._read_as = self._last_seen
+            self._put_in_force(config, now)
+        else:  # a file changed meanwhile, or is newly named and so may be half-written
+            self._retry_at = now
+
+    def _put_in_force(self, config: Config, now: float) -> None:
+        try:
+            loaded = self._load(config)
+        except ConfigError as error:
+            self._reject(str(error), retry_at=now + LOAD_RETRY_SECONDS)
+        except CloudError as error:
+            self._reject(f"the cloud could not be asked about it ({error})", retry_at=now + LOAD_RETRY_SECONDS)
+        else:
+            for warning in loaded.warnings:
+                log.warning("%s", warning)
+            self._rejection = None
+            self._report(Reconfigured(loaded.setup))
+
+    def _reject(self, why: str, retry_at: float = math.inf) -> None:
+        self._retry_at = retry_at
+        if why != self._rejection:
+            self._rejection = why
+            self._report(ConfigRejected(why))
 
 
 class ConfigActor(Actor):
-    def __init__(
-        self,
-        on_death: Callable[[Actor, BaseException], None],
-        load: Callable[[], Loaded],
-        read_as: Stamps,
-        clock: Clock,
-        report: Callable[[Fact], None],
-    ) -> None:
+    """Holds nothing of its own, so that another can take its place."""
+
+    def __init__(self, on_death: Callable[[Actor, BaseException], None], watcher: ConfigWatcher, clock: Clock) -> None:
         super().__init__(on_death)
-        self._load = load
+        self._watcher = watcher
         self._clock = clock
-        self._report = report
-        self._read_as = self._last_seen = read_as
-        self._look_at = 0.0
-        self._retry_at: float | None = None
 
-    def on_receive(self, message: Tick | Reread) -> None:
-        now = self._clock.now()
-        if isinstance(message, Reread) or (self._retry_at is not None and now >= self._retry_at):
-            self._reread()
-        elif now >= self._look_at:
-            self._look_at = now + LOOK_SECONDS
-            before, self._last_seen = self._last_seen, stamps_of(self._read_as)
-            if before == self._last_seen != self._read_as:
-                self._reread()
-
-    def _reread(self) -> None:
-        self._read_as, self._retry_at = stamps_of(self._read_as), None
-        try:
-            loaded = self._load()
-        except ConfigError as error:
-            self._report(ConfigRejected(str(error)))
-        except CloudError as error:
-            self._retry_at = self._clock.now() + CLOUD_RETRY_SECONDS
-            self._report(ConfigRejected(f"the cloud could not be asked about it ({error})"))
-        else:
-            self._read_as = {
-                path: self._read_as.get(path, stamp) for path, stamp in stamps_of(loaded.config.files).items()
-            }
-            for warning in loaded.warnings:
-                log.warning("%s", warning)
-            self._report(Reconfigured(loaded.setup))
+    def on_receive(self, message: Tick) -> None:
+        self._watcher.look(self._clock.now())
 
 
 def stamps_of(paths: Iterable[Path]) -> Stamps:

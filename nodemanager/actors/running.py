@@ -1,8 +1,9 @@
 """Starts and stops the actors, and is how every other thread reaches them."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from random import SystemRandom
 from typing import Any
@@ -11,58 +12,65 @@ import pykka
 
 from nodemanager.actors.base import Actor, tell
 from nodemanager.actors.clock import Clock
-from nodemanager.actors.config import ConfigActor, Reread, Stamps
+from nodemanager.actors.config import ConfigActor, ConfigWatcher
 from nodemanager.actors.fleet import FleetActor
 from nodemanager.actors.messages import Ask, Tick
 from nodemanager.actors.published import Published
 from nodemanager.actors.supervisor import Supervisor
-from nodemanager.actors.timer import start_timer
+from nodemanager.actors.timer import TICK_SECONDS, start_timer
 from nodemanager.cloud.interface import Cloud
 from nodemanager.fleet.engine import Engine
 from nodemanager.fleet.events import Call, Fact, Refusal, RefusedError
 from nodemanager.fleet.setup import Setup
 from nodemanager.fleet.snapshot import NodeView, Status
 from nodemanager.fleet.status import status_of
-from nodemanager.loading import Loaded
 from nodemanager.model.journal import Entry
 from nodemanager.model.nodes import NodeLog
+from nodemanager.model.quantities import format_seconds
 from nodemanager.model.requests import Request, RequestState
 from nodemanager.store.sqlite import SqliteStore
 
 ANSWER_SECONDS = 20.0
 STOP_SECONDS = 10.0
+# A fleet actor that finishes no step for this long is reported, and then given up along with the process.
+STALLED_SECONDS = 20.0
+STUCK_SECONDS = 120.0
 
 
 class RunningFleet:
-    """Implements `Fleet`. `on_death` is told why, if an actor that can't be replaced fails."""
+    """Implements `Fleet`. `on_death` is told why, if an actor that can't be replaced fails or is stuck."""
 
     def __init__(
         self, setup: Setup, store: SqliteStore, connect: Callable[[], Cloud], on_death: Callable[[str], None]
     ) -> None:
         self._store = store
         self._on_death = on_death
+        self._ended: Future[object] = Future()  # done once no answer is to be expected
         self._clock = clock = Clock()
         engine = Engine(setup, store, SystemRandom())
         self._published = Published(engine.state, status_of(engine.state, None))
         self._supervisor = Supervisor.start(self._died, connect, clock, self.tell)
         self._fleet = FleetActor.start(self._died, engine, self._published, clock, partial(tell, self._supervisor))
         self._fleet.ask(Tick())  # the first step, so that no reader sees a fleet that has not started
-        self._actors: list[pykka.ActorRef[Any]] = [self._fleet, self._supervisor]
-        self._stop_timer = start_timer(self._actors)
+        self._actors: dict[str, pykka.ActorRef[Any]] = {"fleet": self._fleet, "supervisor": self._supervisor}
+        self._last_status, self._silent_seconds = self._published.status, 0.0
+        self._stop_timer = start_timer(self._tick)
 
-    def watch_config(self, load: Callable[[], Loaded], read_as: Stamps) -> None:
-        self._config = ConfigActor.start(self._died, load, read_as, self._clock, self.tell)
-        self._actors.append(self._config)
+    def watch_config(self, watcher: ConfigWatcher) -> None:
+        def replace_actor(_: Actor, error: BaseException) -> None:
+            watcher.blame(error)
+            if not self._ended.done():
+                self.watch_config(watcher)
 
-    def reread_config(self) -> None:
-        tell(self._config, Reread())
+        self._actors = {**self._actors, "config": ConfigActor.start(replace_actor, watcher, self._clock)}
 
     def stop(self) -> None:
         """Calls under way are not waited for: the next start settles them, as it would after a crash."""
         self._stop_timer()
         with suppress(pykka.Timeout):
-            self._fleet.stop(timeout=STOP_SECONDS)
-        for actor in self._actors:
+            self._fleet.stop(timeout=0 if self._ended.done() else STOP_SECONDS)
+        self._end()
+        for actor in self._actors.values():
             actor.stop(block=False)
 
     def tell(self, fact: Fact) -> None:
@@ -70,21 +78,26 @@ class RunningFleet:
 
     def call(self, event: Call) -> object:
         answer: Future[object] = Future()
-        try:
-            self._fleet.tell(Ask(event, answer))
-        except pykka.ActorDeadError:
-            raise RefusedError(Refusal.UNAVAILABLE, "The daemon is stopping; nothing was changed.") from None
-        try:
-            return answer.result(ANSWER_SECONDS)
-        except TimeoutError:
-            outcome = "nothing was changed" if answer.cancel() else "the change may yet be made; send it again"
-            raise RefusedError(Refusal.UNAVAILABLE, f"The daemon is overloaded; {outcome}.") from None
+        if not self._ended.done():
+            tell(self._fleet, Ask(event, answer))
+        wait([answer, self._ended], ANSWER_SECONDS, FIRST_COMPLETED)
+        if answer.done():
+            return answer.result()
+        cause = "stopping" if self._ended.done() else "overloaded"
+        outcome = "nothing was changed" if answer.cancel() else "the change may or may not be made; send it again"
+        raise RefusedError(Refusal.UNAVAILABLE, f"The daemon is {cause}; {outcome}.")
 
     def setup(self) -> Setup:
         return self._published.setup
 
     def status(self) -> Status:
-        return self._published.status
+        status = self._published.status
+        if self._ended.done():
+            return replace(status, problems=("The daemon is stopping.", *status.problems))
+        if self._silent_seconds >= STALLED_SECONDS:
+            stalled = f"The daemon has stalled: it has decided nothing for {format_seconds(int(self._silent_seconds))}."
+            return replace(status, problems=(stalled, *status.problems))
+        return status
 
     def request(self, request_id: str) -> Request | None:
         return self._published.request(request_id)
@@ -104,5 +117,24 @@ class RunningFleet:
     def node_log(self, node_id: str) -> NodeLog | None:
         return self._published.node_log(node_id)
 
+    def _tick(self) -> None:
+        for actor in self._actors.values():
+            if actor.actor_inbox.empty():  # a busy actor needs no waking, and a stuck one no backlog
+                tell(actor, Tick())
+        # Each step publishes a new status. Ticks are counted, not time, which also passes while a process is frozen.
+        before, self._last_status = self._last_status, self._published.status
+        self._silent_seconds = self._silent_seconds + TICK_SECONDS if before is self._last_status else 0.0
+        if self._silent_seconds >= STUCK_SECONDS and self._end():
+            self._on_death(f"FleetActor has been stuck for {format_seconds(STUCK_SECONDS)}")
+
     def _died(self, actor: Actor, error: BaseException) -> None:
-        self._on_death(f"{type(actor).__name__} failed with {error!r}")
+        if self._end():
+            self._on_death(f"{type(actor).__name__} failed with {type(error).__name__}; the log has the traceback")
+
+    def _end(self) -> bool:
+        """Let every waiting caller go. Returns whether this was the first time."""
+        try:
+            self._ended.set_result(None)
+        except InvalidStateError:
+            return False
+        return True

@@ -18,14 +18,19 @@ from nodemanager.store.schema import migrate
 
 FILE_NAME = "state.db"
 KEPT_ENTRIES = 500_000
+CLOSE_SECONDS = 5.0
+
+
+class ForeignStateError(StoreError):
+    """The state belongs to another account, region, endpoint or cluster."""
 
 
 class SqliteStore:
-    """One thread at a time may load and save; any may read the journal."""
+    """Safe from any thread. Reading the journal never waits for a write."""
 
     def __init__(self, directory: Path) -> None:
         self.path = directory / FILE_NAME
-        self._reading = threading.Lock()
+        self._reading, self._writing = threading.Lock(), threading.Lock()
         with ExitStack() as stack, self._errors("open"):
             stack.enter_context(lock_directory(directory))
             self.path.touch(mode=0o600)  # unsettled launches hold their user data, and so a token
@@ -37,28 +42,34 @@ class SqliteStore:
             self._resources = stack.pop_all()
 
     def close(self) -> None:
-        with self._reading:
-            self._resources.close()
+        """A write that is stuck keeps the file open and locked until the process ends."""
+        if not self._writing.acquire(timeout=CLOSE_SECONDS):
+            return
+        try:
+            with self._reading:
+                self._resources.close()
+        finally:
+            self._writing.release()
 
     def check(self, identity: Mapping[str, str]) -> None:
         """Refuse a file that is bound to another account, region and so on."""
-        with self._errors("read"):
-            known = dict(self._writer.execute("SELECT name, value FROM identity"))
+        with self._reading, self._errors("read"):
+            known = dict(self._reader.execute("SELECT name, value FROM identity"))
         for name, value in identity.items():
             if known.get(name, value) != value:
-                raise StoreError(
+                raise ForeignStateError(
                     f"the state in {self.path.parent} belongs to {name} {known[name]}, not {value}; "
                     "go back to that, or use another state_dir"
                 )
 
     def bind(self, identity: Mapping[str, str]) -> None:
         self.check(identity)
-        with self._errors("write"), self._writer:
+        with self._writing, self._errors("write"), self._writer:
             self._writer.executemany("INSERT OR IGNORE INTO identity VALUES (?, ?)", identity.items())
 
     def load(self) -> Rows:
         rows: dict[str, dict[str, Any]] = {name: {} for name in STORED_TABLES}
-        with self._errors("read"):
+        with self._writing, self._errors("read"):
             for kind, key, body in self._writer.execute("SELECT kind, key, body FROM rows ORDER BY rowid"):
                 if kind not in STORED_TABLES:
                     raise StoreError(f"{self.path} holds {kind}, which this release doesn't know; upgrade")
@@ -67,7 +78,7 @@ class SqliteStore:
 
     def save(self, changes: Rows, entries: Sequence[Entry]) -> None:
         rows = [(kind, key, row) for kind, table in changes.items() for key, row in table.items()]
-        with self._errors("write"), self._writer as database:
+        with self._writing, self._errors("write"), self._writer as database:
             database.executemany(
                 "INSERT INTO rows VALUES (?, ?, ?) ON CONFLICT (kind, key) DO UPDATE SET body = excluded.body",
                 [(kind, key, encode(STORED_TABLES[kind], row)) for kind, key, row in rows if row is not None],

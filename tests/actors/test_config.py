@@ -1,0 +1,75 @@
+"""When the config is read, on a clock of the test's own."""
+
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+from nodemanager.actors.config import LOAD_RETRY_SECONDS, LOOK_SECONDS, ConfigWatcher, stamps_of
+from nodemanager.config.reading import read_config
+from nodemanager.fleet.events import ConfigRejected
+from nodemanager.loading import load_offline
+from nodemanager.model.cloud import CloudError, Failure
+
+CONFIG = "[Daemon]\nstate_dir = state\n[Size m4.large]\nprice = 0.1\n"
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = SimpleNamespace(path=tmp_path / "config.ini", facts=[], loads=0, cloud_error=None)
+    rig.path.write_text(CONFIG)
+    times = count(0, LOOK_SECONDS)
+
+    def load(config):
+        rig.loads += 1
+        if rig.cloud_error:
+            raise rig.cloud_error
+        return load_offline(config)
+
+    rig.watcher = ConfigWatcher(lambda: read_config(rig.path), load, stamps_of([rig.path]), rig.facts.append)
+    rig.look = lambda looks=1: [rig.watcher.look(next(times)) for _ in range(looks)]
+    return rig
+
+
+def test_l19_a_file_that_is_still_being_written_is_left_alone(rig):
+    """Each part of it is a valid config, which would retire the nodes of the sizes still to come."""
+    for number in range(1, 5):
+        rig.path.write_text(CONFIG + "".join(f"[Size s{n}]\ninstance_type = m4.large\n" for n in range(number)))
+        rig.look()
+    assert rig.facts == []
+    rig.look(10)
+    assert [len(fact.setup.sizes) for fact in rig.facts] == [5]
+
+
+def test_l19_a_newly_named_script_that_is_still_being_written_is_left_alone(rig, tmp_path):
+    """Half of a script must reach no node."""
+    rig.path.write_text(CONFIG + "[Scratch]\nbefore_script = before.sh\n")
+    for lines in range(1, 8):
+        (tmp_path / "before.sh").write_text("true\n" * lines)
+        rig.look()
+    rig.look(10)
+    assert [fact.setup.settings.scratch.before_script.count("true") for fact in rig.facts] == [7]
+
+
+def test_l19_a_mistake_is_told_once_and_costs_no_cloud_calls(rig):
+    """It is read again and again all the same."""
+    rig.path.write_text("[Siez m4.large]\n")
+    rig.look(100)
+    assert ([type(fact) for fact in rig.facts], rig.loads) == ([ConfigRejected], 0)
+
+
+def test_an_edit_that_the_cloud_was_away_for_is_tried_again_at_leisure(rig):
+    rig.cloud_error = CloudError(Failure.UNKNOWN, "Timeout", "no answer")
+    rig.path.write_text(CONFIG + "cores = 1\n")
+    rig.look(10)
+    assert (rig.loads, "Timeout" in rig.facts[0].mistakes) == (1, True)
+    rig.cloud_error = None
+    rig.look(int(LOAD_RETRY_SECONDS / LOOK_SECONDS))
+    assert (rig.loads, rig.facts[-1].setup.sizes[0].cores) == (2, 1)
+
+
+def test_many_signals_make_one_rereading(rig):
+    for _ in range(1000):
+        rig.watcher.ask()
+    rig.look(10)
+    assert len(rig.facts) == 1
