@@ -36,6 +36,8 @@ class DaemonProcess:
         self.url = f"http://127.0.0.1:{self.port}"
         self.config_path, self.log_path = folder / "nodemanager.ini", folder / "daemon.log"
         self.process = None
+        self.program = ["-m", "nodemanager"]  # what Python is to run
+        self.token = None  # a principal's, for `send`
         self.config_path.write_text(self.config_text(**config))
 
     def __enter__(self):
@@ -70,7 +72,7 @@ image_id = {image_id or self.cloud.image_id}
 
     def spawn(self):
         with self.log_path.open("ab") as log:
-            command = [sys.executable, "-m", "nodemanager", "run", "-c", self.config_path]
+            command = [sys.executable, *self.program, "run", "-c", self.config_path]
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         return self.process
 
@@ -84,7 +86,8 @@ image_id = {image_id or self.cloud.image_id}
         self.process.wait()
 
     def send(self, method, path, body=None):
-        return requests.request(method, self.url + path, json=body, timeout=30)
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        return requests.request(method, self.url + path, json=body, headers=headers, timeout=30)
 
     def get(self, path):
         reply = self.send("GET", path)
@@ -104,6 +107,20 @@ image_id = {image_id or self.cloud.image_id}
             return request["state"] == state and request
 
         return wait_for(reached, f"{request_id} to be {state}")
+
+    def until_ready(self):
+        wait_for(lambda: self.send("GET", "/readyz").ok, "the daemon to be ready")
+        return self
+
+    def until_problem(self, words):
+        """Wait until both `status` and `/readyz` give a problem with these words."""
+
+        def shown():
+            probe = self.send("GET", "/readyz")
+            in_status = any(words in problem for problem in self.get("/v1/status")["problems"])
+            return in_status and probe.status_code == 503 and words in probe.json()["detail"]
+
+        wait_for(shown, f"the problem {words!r}")
 
     def command(self, *arguments):
         """Run a client command against this daemon."""
