@@ -21,6 +21,7 @@ class Rule(Enum):
     NODE = "node"  # the bearer of a launch's token, which only the fleet can check
     VIEW = ("view",)
     REQUEST = ("request",)
+    OPERATE = ("operate",)
     VIEW_OR_REQUEST = ("view", "request")
 
 
@@ -48,6 +49,10 @@ class Caller:
         if not self.may_use(role):
             allowed = ", ".join(self.roles) or "none"
             raise RefusedError(Refusal.FORBIDDEN, f"principal {self.name} may not use role {role}; it has {allowed}")
+
+    def require_every_role(self) -> None:
+        if "%" not in self.roles:
+            raise RefusedError(Refusal.FORBIDDEN, f"this acts on the whole fleet, so {self.name} needs roles = %")
 
 
 def admit(rule: Rule, headers: Headers, principals: tuple[Principal, ...], *, on_loopback: bool) -> Caller:

@@ -16,14 +16,22 @@ from nodemanager.api.bodies import read_body
 from nodemanager.api.lanes import LISTS, Lanes
 from nodemanager.api.openapi import describe
 from nodemanager.api.problems import explain, unknown_names
-from nodemanager.api.routes import events, nodes, reports, requests, sizes, status
+from nodemanager.api.routes import events, levers, nodes, reports, requests, sizes, status
 from nodemanager.api.routing import Exchange, Route
 from nodemanager.fleet.events import RefusedError
 from nodemanager.fleet.snapshot import Fleet
 from nodemanager.model.job_fields import FieldsError, read_fields
 
 # Paths are tried in this order, and reports far outnumber the rest.
-ROUTES = (*reports.ROUTES, *requests.ROUTES, *nodes.ROUTES, *sizes.ROUTES, *events.ROUTES, *status.ROUTES)
+ROUTES = (
+    *reports.ROUTES,
+    *requests.ROUTES,
+    *nodes.ROUTES,
+    *levers.ROUTES,
+    *sizes.ROUTES,
+    *events.ROUTES,
+    *status.ROUTES,
+)
 
 
 def create_app(fleet: Fleet, lanes: Lanes, *, on_loopback: bool) -> FastAPI:

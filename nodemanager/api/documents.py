@@ -78,6 +78,7 @@ class NodeDocument(ShapeDocument):
     zone: str | None
     image_id: str | None
     role: str
+    instance_price: Price = Field(description="Dollars an hour, without its volumes.")
     requests: list[str]
     held: bool
     known: bool = Field(description="False if it has this cluster's tags but was not launched from this state.")
@@ -183,8 +184,13 @@ class StatusDocument(Document):
     counts: CountsDocument
     started_at: Time
     listed_at: Time | None
+    paused: bool = Field(description="True from `/v1/down` until `/v1/up`.")
     problems: list[str]
     warnings: list[str]
+
+
+class PauseDocument(Document):
+    paused: bool
 
 
 class InstructionsDocument(Document):

@@ -58,6 +58,7 @@ class Route:
     errors: tuple[int, ...] = ()  # beyond those that follow from the rule, the body and the lane
     query: tuple[Parameter, ...] = ()
     body: Schema | None = None
+    body_required: bool = True
     max_body_bytes: int = MAX_BODY_BYTES
     plain_text: bool = False  # it can also answer `Accept: text/plain`
     lane: Lane | None = None  # None: on the event loop, so the handler must be quick and never block

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from nodemanager.cli import check, demo, events, logs, nodes, request, run, status, user_data
+from nodemanager.cli import check, demo, down, events, levers, logs, nodes, request, run, status, user_data
 from nodemanager.cli.common import reporting_failures, say
 
 # Plain help: Rich's takes longer to import than all the rest takes to run.
@@ -29,6 +29,11 @@ for command in (
     nodes.nodes,
     events.events,
     logs.logs,
+    levers.drain,
+    levers.hold,
+    levers.resume,
+    levers.adopt,
+    down.down,
 ):
     app.command()(command)
 

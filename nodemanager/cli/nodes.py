@@ -34,7 +34,7 @@ def _row(node: Document) -> tuple[object, ...]:
     return (
         node["id"],
         node["size"],
-        node["state"] + (", held" if node["held"] else ""),
+        node["state"] + (", held" if node["held"] else "") + ("" if node["known"] else ", unknown"),
         node["instance_id"],
         node["public_address"] or node["address"],
         amount(node["scratch_bytes"]),

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from starlette.datastructures import Headers
 
@@ -24,6 +26,12 @@ ADMITTED = {
     ("GET", "/v1/profiles"): {"viewer"},
     ("GET", "/v1/events"): {"viewer"},
     ("GET", "/v1/status"): {"viewer"},
+    ("POST", "/v1/nodes/{id}/drain"): {"operator"},
+    ("POST", "/v1/nodes/{id}/hold"): {"operator"},
+    ("POST", "/v1/nodes/{id}/resume"): {"operator"},
+    ("POST", "/v1/nodes/{id}/adopt"): {"operator"},
+    ("POST", "/v1/down"): {"operator"},
+    ("POST", "/v1/up"): {"operator"},
     ("POST", "/v1/reports"): set(),
 }
 
@@ -32,7 +40,7 @@ ADMITTED = {
 def test_each_route_admits_only_its_callers(idle_api, route):
     for name, permission in (("viewer", "view"), ("requester", "request"), ("operator", "operate")):
         idle_api.add_principal(name, allow=[permission])
-    path = route.path.partition("{")[0] + ("x" if "{" in route.path else "")
+    path = re.sub(r"\{.*\}", "x", route.path)
     # A sound report, and a bad body for any other route: who is calling must be settled first.
     body = {"instance_id": "i-1", "ok": True} if route.body else None
     replies = {name: idle_api(route.method, path, body, token=None if name == "nobody" else name) for name in EVERYONE}

@@ -32,19 +32,20 @@ def list_nodes(exchange: Exchange) -> Response:
 
 def get_node(exchange: Exchange) -> Response:
     """Show a node."""
-    return reply(_document(_find(exchange)))
+    return reply(_document(find_node(exchange)))
 
 
 def get_logs(exchange: Exchange) -> Response:
     """Show what was saved about a node that failed."""
-    node = _find(exchange).node
+    node = find_node(exchange).node
     log = exchange.fleet.node_log(node.id)
     saved = {"console": log and log.console, "saved_at": log and log.saved_at}
     about = {"node": node.id, "reason": node.reason, "state_reason": node.state_reason}
     return reply(NodeLogDocument.model_validate(about | saved))
 
 
-def _find(exchange: Exchange) -> NodeView:
+def find_node(exchange: Exchange) -> NodeView:
+    """Another role's node looks just like one that does not exist."""
     view = exchange.fleet.node(exchange.path["id"])
     if view is None or not exchange.caller.may_use(view.node.role):
         raise RefusedError(Refusal.NOT_FOUND, f"there is no node {shown(exchange.path['id'])}")
@@ -65,6 +66,7 @@ def _document(view: NodeView) -> NodeDocument:
             "zone": node.zone,
             "image_id": node.image_id,
             "role": node.role,
+            "instance_price": node.shape.instance_price,
             "requests": view.requests,
             "held": node.held,
             "known": node.launch is not None,

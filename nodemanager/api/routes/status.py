@@ -26,6 +26,7 @@ def get_status(exchange: Exchange) -> Response:
             counts=CountsDocument.model_validate(status),
             started_at=status.started_at,
             listed_at=status.listed_at,
+            paused=status.paused,
             problems=list(status.problems),
             warnings=list(status.warnings),
         )

@@ -1,0 +1,209 @@
+"""The levers and `down`, with a daemon in this process, and after it has ended."""
+
+import json
+import shutil
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+
+from nodemanager.cloud.memory import MemoryCloud
+from nodemanager.config.reading import read_config
+from nodemanager.daemon import Daemon
+from nodemanager.embedded.nodes import SimulatedNodes
+from nodemanager.model.cloud import CLUSTER_TAG, LAUNCH_TAG
+from nodemanager.store.sqlite import SqliteStore
+from nodemanager.teardown import Teardown
+from tests.cli.running import invoke
+from tests.cloud.ec2_orders import ORDER
+from tests.support.daemon_process import DaemonProcess
+from tests.support.waiting import wait_for
+
+
+class Site(DaemonProcess):
+    """A config with a port of its own, and the embedded cloud that it names."""
+
+    @contextmanager
+    def serving(self):
+        with Daemon(read_config(self.config_path, to_run=True)), SimulatedNodes(self.cloud, boot_seconds=0.05):
+            wait_for(lambda: self.get("/v1/status")["listed_at"], "the first listing")
+            yield
+
+    def run(self, *arguments):
+        return invoke(*arguments, "-c", self.config_path)
+
+    def down(self, *options, status=0):
+        result = self.run("down", "--json", *options)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout)
+
+    def fill(self, *names):
+        """A node for each name, which is busy unless that is `idle` or `held`."""
+        for name in names:
+            self.submit(name)
+        nodes = {name: self.get(f"/v1/nodes/{self.until_state(name, 'ready')['node']}") for name in names}
+        if "held" in nodes:
+            assert self.run("hold", nodes["held"]["id"]).exit_code == 0
+        for name in nodes.keys() & {"idle", "held"}:
+            self.release(name)
+        return {name: node["instance_id"] for name, node in nodes.items()}
+
+    def edit(self, old, new):
+        self.config_path.write_text(self.config_path.read_text().replace(old, new))
+
+    def add_instance(self, cluster):
+        tags = [{"ResourceType": "instance", "Tags": [{"Key": CLUSTER_TAG, "Value": cluster}]}]
+        reply = self.cloud.client().run_instances(
+            ImageId=self.cloud.image_id, InstanceType="m4.large", MinCount=1, MaxCount=1, TagSpecifications=tags
+        )
+        return reply["Instances"][0]["InstanceId"]
+
+    def add_volume(self, tags):
+        tagged = [{"ResourceType": "volume", "Tags": [{"Key": key, "Value": value} for key, value in tags.items()]}]
+        return self.cloud.client().create_volume(
+            AvailabilityZone=self.cloud.zones[0], Size=73, VolumeType="gp2", TagSpecifications=tagged
+        )["VolumeId"]
+
+    def instances(self):
+        return {name for name in self.cloud.leftovers() if name.startswith("i-")}
+
+
+@pytest.fixture
+def site(tmp_path, cloud):
+    return Site(tmp_path, cloud, daemon="idle_timeout = 1h")
+
+
+def ids(rows):
+    return {row["id"] for row in rows}
+
+
+def test_through_the_daemon_it_spares_busy_and_held_nodes_until_forced(site):
+    with site.serving():
+        made = site.fill("busy", "idle", "held")
+        remains = site.down()
+        assert remains["stopped"] == [made["idle"]]
+        assert ids(remains["instances"]) == site.instances() == {made["busy"], made["held"]}
+        assert remains["price"] == pytest.approx(site.get("/v1/status")["usage"]["price"])
+        assert len(remains["volumes"]) == 2
+        shown = site.run("down").stdout
+        assert all(text in shown for text in (made["busy"], "It has 1 request.", "$0.10", "gp2", "Still billing"))
+        assert site.down("--force")["instances"] == site.cloud.leftovers() == []
+        site.submit("later")
+        wait_for(lambda: "paused" in site.get("/v1/requests/later")["reason"], "the request to be held back")
+        assert site.run("resume").exit_code == 0
+        site.until_state("later", "ready")
+
+
+def test_with_no_daemon_the_state_says_what_to_spare_even_if_no_size_resolves(site):
+    with site.serving():
+        made = site.fill("busy", "idle", "held")
+    unknown, config = site.add_instance("test"), site.config_path.read_text()
+    site.edit(site.cloud.image_id, "ami-0000000000000dead")
+    site.edit("m4.large", "z9.gone")
+    remains = site.down()
+    assert (remains["paused"], remains["stopped"]) == (True, [made["idle"]])
+    assert {row["id"]: (row["price"], row["reason"]) for row in remains["instances"]} == {
+        made["busy"]: (0.10, "It has 1 request."),
+        made["held"]: (0.10, "It is held."),
+        unknown: (None, "It is unknown, and may be busy."),
+    }
+    assert site.instances() == ids(remains["instances"])
+    site.config_path.write_text(config)
+    with site.serving():
+        assert site.get("/v1/status")["paused"]
+        request = site.get("/v1/requests/busy")
+        assert request["state"] == site.get(f"/v1/nodes/{request['node']}")["state"] == "ready"
+
+
+@pytest.mark.slow
+def test_with_no_daemon_a_request_whose_time_ran_out_meanwhile_keeps_no_node(site, monkeypatch):
+    with site.serving():
+        site.submit("brief", time_limit="1h")
+        site.until_state("brief", "ready")
+    monkeypatch.setattr("nodemanager.teardown.time.time", lambda now=time.time: now() + 7200)
+    assert len(site.down()["stopped"]) == 1
+
+
+@pytest.mark.parametrize("state", [None, b"not a database" * 100], ids=["missing", "damaged"])
+def test_with_no_usable_state_only_force_stops_anything_and_only_under_the_tag(site, state):
+    state_dir = site.folder / "state"
+    if state:
+        state_dir.mkdir()
+        (state_dir / "state.db").write_bytes(state)
+    site.add_instance("test2")
+    site.add_volume({CLUSTER_TAG: "test2", LAUNCH_TAG: "launch-1"})
+    kept = site.add_volume({CLUSTER_TAG: "test"})
+    others = set(site.cloud.leftovers())
+    ours, loose = site.add_instance("test"), site.add_volume({CLUSTER_TAG: "test", LAUNCH_TAG: "launch-1"})
+
+    remains = site.down(status=1)
+    assert "--force stops them all" in remains["warnings"][0]
+    assert {ours, loose} <= set(site.cloud.leftovers())
+    remains = site.down("--force")
+    assert (remains["paused"], remains["stopped"], remains["deleted"]) == (False, [ours], [loose])
+    assert (ids(remains["volumes"]), remains["price"]) == ({kept}, pytest.approx(0.01))
+    assert set(site.cloud.leftovers()) == others
+    assert (state_dir / "state.db").read_bytes() == state if state else not state_dir.exists()
+
+
+def test_an_instance_that_the_cloud_wont_stop_is_named_and_shields_no_other(site):
+    protected, _ = site.add_instance("test"), site.add_instance("test")
+    site.cloud.client().modify_instance_attribute(InstanceId=protected, DisableApiTermination={"Value": True})
+    remains = site.down("--force", status=1)
+    assert ids(remains["instances"]) == site.instances() == {protected}
+    assert any(protected in warning for warning in remains["warnings"])
+
+
+def test_a_stop_that_outlasts_the_wait_is_not_called_done():
+    cloud = MemoryCloud(now=lambda: 0)
+    cloud.conditions.shutdown_seconds = 60
+    cloud.launch(ORDER)
+    teardown = Teardown(cloud, "lab", state=None, force=True)
+    remains = teardown.remains(teardown.run(timeout=0), warnings=())
+    assert (remains.complete, remains.stopped) == (False, ())
+    assert [instance.state for instance in remains.instances] == ["shutting-down"]
+
+
+def test_a_state_that_is_locked_or_another_places_stops_even_force(site):
+    instance = site.add_instance("test")
+    with closing(SqliteStore(site.folder / "state")) as store:
+        store.bind({"account": "999"})
+        locked = site.run("down", "--force")
+    foreign = site.run("down", "--force")
+    assert (locked.exit_code, foreign.exit_code, site.instances()) == (1, 1, {instance})
+    assert "no answer from the daemon" in locked.stderr
+    assert "has locked the state" in locked.stderr
+    assert "belongs to account 999" in foreign.stderr
+
+
+@pytest.mark.slow
+def test_another_clusters_daemon_on_the_same_port_is_left_alone(site):
+    other = site.folder / "other.ini"
+    other.write_text(site.config_path.read_text().replace("cluster = test", "cluster = other"))
+    with site.serving():
+        result = invoke("down", "--force", "-c", other)
+        assert (result.exit_code, site.get("/v1/status")["paused"]) == (1, False)
+    assert "serves test" in result.stderr
+
+
+def test_it_guesses_no_cluster(site):
+    assert "-c FILE" in invoke("down", "--url", site.url).stderr
+    site.edit("cluster = test", "")
+    result = site.run("down", "--force")
+    assert result.exit_code == 2
+    assert "needs cluster and region" in result.stderr
+
+
+@pytest.mark.slow
+def test_after_the_state_is_lost_nodes_are_adopted_or_drained_by_name(site):
+    with site.serving():
+        site.fill("a", "b")
+    shutil.rmtree(site.folder / "state")
+    with site.serving():
+        assert site.run("nodes").stdout.count("held, unknown") == 2
+        assert site.run("adopt", "node-1").stdout.startswith("node-1 is ready.")
+        drained = site.run("drain", "node-9", "node-2", "--json")
+        assert (drained.exit_code, ids(json.loads(drained.stdout)["nodes"])) == (1, {"node-2"})
+        assert "no node node-9" in drained.stderr
+        wait_for(lambda: site.instances() == {site.get("/v1/nodes/node-1")["instance_id"]}, "node-2 to stop")
+        assert site.get("/v1/nodes/node-1")["known"]
