@@ -10,7 +10,7 @@ SHELL_FILES := .ci/run $(shell find scripts tests -name '*.sh')
 SYSTEM_PACKAGES := e2fsprogs fdisk kmod mmdebstrap openssl python3-venv qemu-system-x86
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: help demo test test-quick test-boot lint system-deps
+.PHONY: help demo test test-quick test-boot chaos lint system-deps
 .NOTPARALLEL:
 
 help:
@@ -28,6 +28,9 @@ test-quick: $(VENV)/.has-dev ## Run all but the slow tests and the boot tests
 
 test-boot: $(VENV)/.has-dev ## Run the boot script in QEMU guests
 	$(PYTEST) -n 2 --dist loadgroup -m boot
+
+chaos: $(VENV)/.has-dev ## Run the fault simulator on 10,000 seeds
+	$(BIN)/python -m nodemanager.simulation.chaos
 
 lint: $(VENV)/.has-dev ## Check style, types, shell scripts and layers
 	$(BIN)/ruff check .

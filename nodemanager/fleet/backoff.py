@@ -12,11 +12,13 @@ from nodemanager.planning.problem import Allowed
 
 # The first and the longest delay. A refused call costs nothing; a failed boot is paid for.
 REFUSAL_DELAYS = (10.0, 300.0)
+RECLAIM_DELAYS = (120.0, 1800.0)
 SIZE_DELAYS = (15.0, 3600.0)
 FLEET_DELAYS = (30.0, 300.0)
 # When this many sizes fail in a row the cause is shared (an image, a key), and trying dearer sizes only wastes money.
 SIZES_BEFORE_FLEET = 3
 FAILURES_BEFORE_ANY_PRICE = 3
+FORGIVEN_SECONDS = 3600.0  # a failure this long after a back-off has ended counts as a first
 _FLEET = "fleet"
 
 
@@ -27,12 +29,22 @@ def launch_refused(state: State, launch: Launch, error: CloudError) -> None:
     if error.failure is Failure.CAPACITY:
         where = f" in {subnet.zone}" if subnet else ""
         _back_off(state, launch, offering, f"the cloud has no capacity for {name}{where} ({error.code})")
-    elif error.failure is Failure.QUOTA:
-        _back_off(state, launch, quota, f"the account's quota refused {name} ({error})")
+        _prolong_capacity_backoffs(state)
+    elif error.failure is Failure.QUOTA or (shape.preemptible and error.failure is Failure.DENIED):
+        _back_off(state, launch, quota, f"the account's quota or policy refused {name} ({error})")
     elif error.failure is Failure.SUBNET:
         _back_off(state, launch, _subnet_key(subnet), f"{subnet.id if subnet else 'the subnet'} is unusable ({error})")
     else:
         size_failed(state, launch, f"was refused by the cloud ({error})")
+
+
+def spot_reclaimed(state: State, launch: Launch) -> None:
+    """The next launch may well be accepted and reclaimed too, so only time ends this."""
+    key, where = (
+        _reclaim_key(launch.shape.instance_type, launch.subnet),
+        f" in {launch.subnet.zone}" if launch.subnet else "",
+    )
+    _back_off(state, launch, key, f"the cloud is reclaiming spot {launch.shape.instance_type}{where}", RECLAIM_DELAYS)
 
 
 def launch_accepted(state: State, launch: Launch) -> None:
@@ -68,7 +80,7 @@ def give_another_chance(state: State) -> None:
 def obstacle(state: State, launch: Launch) -> str | None:
     """Why a launch that was planned should not be sent after all."""
     shape = launch.shape
-    keys = _refusal_keys(state, shape.instance_type, shape.preemptible, launch.subnet)
+    keys = _barring_keys(state, shape.instance_type, shape.preemptible, launch.subnet)
     return _first_in_force(state, [*keys, _size_key(shape.size, launch.recipe), _FLEET])
 
 
@@ -95,6 +107,14 @@ def fleet_allowance(state: State) -> Allowed | None:
     return _trial(state, row, state.index.starting.total()) if row else None
 
 
+def _prolong_capacity_backoffs(state: State) -> None:
+    """While a fallback is working down the list, those before it must not come round again."""
+    soonest, longest = REFUSAL_DELAYS
+    for row in list(state.backoffs.values()):
+        if row.key.startswith("capacity ") and state.now < row.until < state.now + soonest < row.failed_at + longest:
+            state.backoffs.put(row.key, replace(row, until=state.now + soonest))
+
+
 def _trial(state: State, row: Backoff, starting: int) -> Allowed:
     passing = row.failures < FAILURES_BEFORE_ANY_PRICE
     if row.until > state.now:
@@ -105,7 +125,7 @@ def _trial(state: State, row: Backoff, starting: int) -> Allowed:
 def _subnet_refusals(state: State, size: Size) -> list[tuple[Subnet | None, str | None]]:
     subnets: tuple[Subnet | None, ...] = state.setup.subnets or (None,)
     return [
-        (subnet, _first_in_force(state, _refusal_keys(state, size.instance_type.name, size.preemptible, subnet)))
+        (subnet, _first_in_force(state, _barring_keys(state, size.instance_type.name, size.preemptible, subnet)))
         for subnet in subnets
     ]
 
@@ -119,6 +139,8 @@ def _back_off(
     state: State, launch: Launch, key: str, reason: str, delays: tuple[float, float] = REFUSAL_DELAYS
 ) -> None:
     known = state.backoffs.get(key)
+    if known and known.until + FORGIVEN_SECONDS < state.now:
+        known = None
     if known and launch.created_at <= known.failed_at and known.until > state.now:
         return  # one more of the same attempt
     failures = known.failures + (launch.created_at > known.failed_at) if known else 1
@@ -136,6 +158,15 @@ def _refusal_keys(state: State, instance_type: str, preemptible: bool, subnet: S
         f"quota {state.setup.limits.quota_group(instance_type)} {market}",
         _subnet_key(subnet),
     ]
+
+
+def _barring_keys(state: State, instance_type: str, preemptible: bool, subnet: Subnet | None) -> list[str]:
+    keys = _refusal_keys(state, instance_type, preemptible, subnet)
+    return [*keys, _reclaim_key(instance_type, subnet)] if preemptible else keys
+
+
+def _reclaim_key(instance_type: str, subnet: Subnet | None) -> str:
+    return f"reclaim {instance_type} {subnet.zone if subnet else 'anywhere'}"
 
 
 def _subnet_key(subnet: Subnet | None) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from nodemanager.fleet import core
 from nodemanager.fleet.commands import Command
-from nodemanager.fleet.events import Call, Event, Fact, Refusal, RefusedError, Started
+from nodemanager.fleet.events import Call, Event, Fact, Refusal, RefusedError, Resumed, Started
 from nodemanager.fleet.setup import Setup
 from nodemanager.fleet.state import STORED_TABLES, State
 from nodemanager.model.journal import Entry
@@ -39,6 +39,7 @@ class Engine:
         self.state = State(setup, random)
         self.store_error: str | None = None
         self._store = store
+        self._failing_since: float | None = None
         # Facts can't be refused, so those of a batch that wasn't stored lead the next one.
         self._unstored: list[Fact] = [Started()]
         for name, rows in store.load().items():
@@ -48,6 +49,8 @@ class Engine:
         state = self.state
         for fact in self._unstored:
             core.apply(state, fact, now)
+        if self._failing_since is not None:  # nodes' reports have been refused meanwhile
+            core.apply(state, Resumed(now - self._failing_since), now)
         answers = [self._apply(event, now) for event in events]
         core.decide(state, now)
         changes = {name: rows for name, table in state.tables.items() if (rows := table.changes())}
@@ -64,6 +67,7 @@ class Engine:
             table.commit()
         state.agenda.commit()
         self._unstored.clear()
+        self._failing_since = None
         return step
 
     def _apply(self, event: Event, now: float) -> object:
@@ -78,5 +82,7 @@ class Engine:
         self.state.agenda.rollback()
         self._unstored += [event for event in events if not isinstance(event, Call)]
         self.store_error = str(error)
+        if self._failing_since is None:
+            self._failing_since = self.state.now
         message = f"The change could not be stored, and was not made: {error}"
         return Step([RefusedError(Refusal.UNAVAILABLE, message) if isinstance(e, Call) else None for e in events])

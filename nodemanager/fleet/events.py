@@ -105,7 +105,7 @@ class Started:
 
 @dataclass(frozen=True, slots=True)
 class Resumed:
-    """The process has been frozen, or its machine asleep."""
+    """The process has been frozen, its machine asleep or its store failing."""
 
     away_seconds: float
 

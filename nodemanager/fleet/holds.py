@@ -10,7 +10,7 @@ from nodemanager.model.requests import Request, RequestState
 
 
 def reserve(state: State, request: Request, node: Node, reason: str) -> None:
-    directory = _directory_name(request.id, state.next_number("directory")) if node.checks_in else None
+    directory = _directory_name(request.id, state.random.randrange(10**8)) if node.checks_in else None
     placed = replace(
         request, state=RequestState.PLACED, reason=reason, node=node.id, directory=directory, placed_at=state.now
     )
@@ -58,6 +58,6 @@ def _unreserve(state: State, request: Request) -> None:
 
 
 def _directory_name(request_id: str, number: int) -> str:
-    """Safe in any shell, and new for each placement, so that a slow removal can never hit a later request."""
+    """Safe in any shell. Random, so that neither a slow removal nor a lost state mixes up two requests."""
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", request_id).lstrip("_-")[:48]
     return f"{readable or 'request'}.{number}"

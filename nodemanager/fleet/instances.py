@@ -14,8 +14,6 @@ from nodemanager.model.cloud import (
     OWNER_TAG,
     ROLE_TAG,
     SIZE_TAG,
-    CloudError,
-    Failure,
     Instance,
     InstanceState,
 )
@@ -141,7 +139,7 @@ def _note_paused(state: State, node: Node, cause: str) -> None:
 def _lose(state: State, node: Node, cause: str, reclaimed: bool = False) -> Node:
     node = state.save_node(node)
     if reclaimed and (launch := state.launches.get(node.launch or "")):
-        backoff.launch_refused(state, launch, CloudError(Failure.CAPACITY, "reclaimed", cause))
+        backoff.spot_reclaimed(state, launch)
     if node.awaits_first_report and not reclaimed:
         node = lifecycle.fail_boot(state, node, cause)
     elif node.failed_at is None:

@@ -3,14 +3,17 @@
 from dataclasses import replace
 
 from nodemanager.fleet import backoff, lifecycle
+from nodemanager.fleet.holds import is_directory_name, wait_again
 from nodemanager.fleet.records import Health
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node, NodeState
 from nodemanager.model.quantities import format_bytes, format_seconds
 from nodemanager.model.reports import Report
+from nodemanager.model.requests import RequestState
 
 
 def judge_first_report(state: State, node: Node, report: Report) -> Node:
+    node = hold_if_in_unknown_use(state, node, report)
     if cause := _shortcoming(node, report):
         return lifecycle.fail_boot(state, node, cause)
     backoff.size_proved(state, node.shape.size, node.recipe)
@@ -26,6 +29,23 @@ def judge_first_report(state: State, node: Node, report: Report) -> Node:
             confirms_directories=node.checks_in and report.directories is not None,
         )
     )
+
+
+def hold_if_in_unknown_use(state: State, node: Node, report: Report) -> Node:
+    """Only for the first report heard from a node in a run, so a job can't keep nodes alive by forging one."""
+    known = {row.directory for row in state.requests_on(node)} | {row.directory for row in node.leftovers}
+    if (
+        node.held
+        or node.vouched_for
+        or not (names := sorted(filter(is_directory_name, (report.directories or set()) - known)))
+    ):
+        return node
+    reason = f"It has the directory {names[0]} of a request that this state doesn't know, so it is held."
+    state.record("node.held", f"Was the state restored from a backup? {node.id}: {reason}", node, warning=True)
+    for request in state.requests_on(node):
+        if request.state is RequestState.PLACED:
+            wait_again(state, request, f"{node.id} may be running other work")
+    return state.save_node(replace(state.nodes[node.id], held=True, reason=reason))
 
 
 def _shortcoming(node: Node, report: Report) -> str | None:

@@ -53,6 +53,7 @@ class Sight:
     started_at: float = 0.0
     watching_since: float = 0.0  # the start, or the end of the last gap
     listed_at: float | None = None  # when the last complete listing began
+    listed_before_at: float | None = None  # and the one before it
     next_listing_at: float = 0.0
     error: str | None = None  # of the last listing
 

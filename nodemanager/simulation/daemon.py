@@ -7,7 +7,7 @@ from random import Random
 
 from nodemanager.cloud.calls import perform
 from nodemanager.cloud.interface import Cloud
-from nodemanager.fleet.commands import CloudCall, Command, MakePlan
+from nodemanager.fleet.commands import Command, MakePlan
 from nodemanager.fleet.engine import Engine, Step
 from nodemanager.fleet.events import Call, CallFailed, CallSucceeded, Event, Fact, Planned, Refusal, RefusedError
 from nodemanager.fleet.setup import Setup
@@ -28,6 +28,7 @@ class Fate:
     back: float = 0.0
     error: CloudError | None = None  # what the daemon hears instead of the answer
     arrives: bool = True  # with an error: the cloud acts all the same
+    heard_after: float | None = None  # with an error: when the daemon hears it, if not after there and back
     garble: Callable[[CallSucceeded], CallSucceeded] | None = None
 
 
@@ -75,8 +76,7 @@ class VirtualDaemon:
         facts, self._inbox, now = self._inbox, [], self._timeline.now
         step = self.engine.step([*facts, *calls], now)
         for command in step.commands:
-            fate = self.fate(command)
-            self._timeline.after(fate.there, partial(self._carry_out, command, fate, self.engine))
+            self._send(command, self.fate(command), self.engine)
         alarm = now + STORE_RETRY_SECONDS if self.engine.store_error else self.engine.state.agenda.next_alarm()
         if alarm is not None:
             self._wake(alarm)
@@ -94,14 +94,22 @@ class VirtualDaemon:
             self._wake_at = None
             self._step([])
 
-    def _carry_out(self, command: Command, fate: Fate, asker: Engine) -> None:
-        outcome = Planned(make_plan(command.problem)) if isinstance(command, MakePlan) else self._ask(command, fate)
-        self._timeline.after(fate.back, lambda: self.tell(outcome) if self.engine is asker else None)
+    def _send(self, command: Command, fate: Fate, asker: Engine) -> None:
+        if fate.error is None or isinstance(command, MakePlan):
+            self._timeline.after(fate.there, partial(self._carry_out, command, fate, asker))
+            return
+        if fate.arrives:
+            self._timeline.after(fate.there, partial(perform, self._cloud, command))
+        delay = fate.there + fate.back if fate.heard_after is None else fate.heard_after
+        self._answer(CallFailed(command, fate.error), delay, asker)
 
-    def _ask(self, call: CloudCall, fate: Fate) -> Fact:
-        if fate.error:
-            if fate.arrives:
-                perform(self._cloud, call)
-            return CallFailed(call, fate.error)
-        outcome = perform(self._cloud, call)
-        return fate.garble(outcome) if fate.garble and isinstance(outcome, CallSucceeded) else outcome
+    def _carry_out(self, command: Command, fate: Fate, asker: Engine) -> None:
+        outcome = (
+            Planned(make_plan(command.problem)) if isinstance(command, MakePlan) else perform(self._cloud, command)
+        )
+        if fate.garble and isinstance(outcome, CallSucceeded) and self.engine is asker:
+            outcome = fate.garble(outcome)
+        self._answer(outcome, fate.back, asker)
+
+    def _answer(self, outcome: Fact, delay: float, asker: Engine) -> None:
+        self._timeline.after(delay, lambda: self.tell(outcome) if self.engine is asker else None)

@@ -44,8 +44,8 @@ class World:
 
 
 def _simulated(setup: Setup) -> Setup:
-    return replace(setup, write_user_data=_token_alone)
+    return replace(setup, write_user_data=token_alone)
 
 
-def _token_alone(shape: Shape, token: str) -> bytes:
+def token_alone(shape: Shape, token: str) -> bytes:
     return token.encode()

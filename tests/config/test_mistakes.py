@@ -51,7 +51,7 @@ def tags(count):
         ("[Cloud]\ntags = Name=1", "reserved for nodemanager"),
         ("[Cloud]\ntags = " + "k" * 129 + "=1", "128"),
         ("[Cloud]\ntags = k=" + "v" * 257, "256"),
-        (tags(MAX_TAGS + 1), "at most 44"),
+        (tags(MAX_TAGS + 1), "at most 43"),
         ("[Scratch]\nmount_point = scratch", "absolute"),
         ("[Scratch]\nmount_point = /a/../usr", "plain path"),
         ("[Scratch]\nmount_point = /a b", "not safe"),

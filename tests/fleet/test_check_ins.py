@@ -108,10 +108,11 @@ def test_a_node_that_lists_no_directories_is_told_of_a_removal_three_times():
     world.submit("a")
     world.run(1)
     machine = world.machine_of("a")
-    assert report(world, machine).make == ("a.1",)
+    directory = world.request("a").directory
+    assert report(world, machine).make == (directory,)
     assert world.request("a").state == "ready"
     world.release("a")
-    assert [report(world, machine).remove for _ in range(4)] == [("a.1",)] * 3 + [()]
+    assert [report(world, machine).remove for _ in range(4)] == [(directory,)] * 3 + [()]
 
 
 def test_after_a_restart_no_request_begins_on_a_node_that_has_not_been_heard():

@@ -110,4 +110,4 @@ def test_a_state_restored_from_a_backup_holds_a_node_that_has_work_it_does_not_k
     world.restart(down_for=600)
     world.run(3600)
     assert node.instance_id in world.cloud.running
-    assert "new.2 of a request that this state doesn't know" in world.state.nodes[node.id].reason
+    assert "of a request that this state doesn't know" in world.state.nodes[node.id].reason

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from nodemanager.fleet.events import Extend, Refusal, RefusedError
@@ -67,7 +69,8 @@ def test_the_default_time_limit_applies_and_resubmitting_is_still_harmless():
 def test_a_directory_name_is_safe_whatever_the_id():
     world = Scenario()
     world.serve("-$(reboot) 'é'")
-    assert list(world.guest_of("-$(reboot) 'é'").directories) == ["reboot_.1"]
+    (name,) = world.guest_of("-$(reboot) 'é'").directories
+    assert re.fullmatch(r"reboot_\.[0-9]+", name)
 
 
 def test_past_the_limit_on_open_requests_new_ones_are_refused(monkeypatch):

@@ -68,6 +68,8 @@ def test_l24_a_volume_detached_from_a_node_that_still_has_its_job_is_kept(held):
     node = world.serve("a")
     if held:
         world.daemon.call(Hold(node.id))
+    else:
+        world.guest_of("a").failure = "scratch cannot be written"
     leak(world)
     sweep(world, times=4)
     assert not world.sent(DeleteVolume)

@@ -40,7 +40,7 @@ def review(state: State, due: Due) -> None:
     """Settle what a listing has decided, and call off what should no longer be sent."""
     if Topic.REVIEW_LAUNCHES not in due.topics:
         return
-    listed_at = state.sight.value.listed_at
+    listed_at = state.sight.value.listed_before_at  # one listing alone may be wrong
     for launch_id in reversed(list(state.index.unsettled)):  # where a cap is passed, the newest gives way
         launch = state.launches[launch_id]
         if launch.calling:
@@ -125,7 +125,7 @@ def _outdated(state: State, launch: Launch) -> str | None:
 
 def _settle(state: State, launch: Launch, because: str) -> None:
     """Give up the slots that no instance has filled. Their requests are planned again."""
-    for node in empty_slots(state, launch):
+    for node in reversed(empty_slots(state, launch)):  # each goes to the front of the queue
         evict(state, node, because)
         state.record("node.cancelled", f"{node.id} was not launched: {because}.", node)
         state.nodes.drop(node.id)

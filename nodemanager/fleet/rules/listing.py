@@ -34,7 +34,7 @@ def listed(state: State, event: CallSucceeded, call: ListInstances) -> None:
     before = state.sight.value
     _listing_ended(state, None)
     pacing.answered(state, Action.LIST)
-    state.sight.set(replace(state.sight.value, listed_at=call.asked_at))
+    state.sight.set(replace(state.sight.value, listed_at=call.asked_at, listed_before_at=before.listed_at))
     if before.error:
         state.record("cloud.listed", "The cloud can be listed again.")
     for instance in event.instances:

@@ -22,7 +22,8 @@ PREPARE_SECONDS = 120.0
 
 def place(state: State, due: Due) -> None:
     """A group that has waited has been refused by every room already, so it is offered only those that grew."""
-    grown = [node_id for node_id in due.nodes if _refresh_room(state, node_id)]
+    changed = due.nodes | state.agenda.due.nodes  # with those that the rules before this one have just changed
+    grown = [node_id for node_id in changed if _refresh_room(state, node_id)]
     waiting = state.index.waiting
     groups = waiting.keys() if grown else [needs for needs in due.groups if needs in waiting]
     queue = [_head(state, needs) for needs in groups]

@@ -5,8 +5,7 @@ from dataclasses import replace
 from nodemanager.fleet import lifecycle
 from nodemanager.fleet.agenda import Due
 from nodemanager.fleet.events import Refusal, RefusedError, Reported
-from nodemanager.fleet.holds import is_directory_name, wait_again
-from nodemanager.fleet.readiness import judge_first_report
+from nodemanager.fleet.readiness import hold_if_in_unknown_use, judge_first_report
 from nodemanager.fleet.records import Health, Launch, Trouble
 from nodemanager.fleet.rooms import check_in_interval, health_of
 from nodemanager.fleet.state import State
@@ -79,7 +78,7 @@ def _keep_for_later(state: State, launch: Launch, report: Report, most: int) -> 
 def _check_in(state: State, node: Node, report: Report) -> Instructions:
     exists = report.directories or frozenset()
     if node.id not in state.health:
-        node = _hold_if_in_unknown_use(state, node, exists)
+        node = hold_if_in_unknown_use(state, node, report)
     held = state.requests_on(node)
     remaining = _still_to_remove(node, report)
     if remaining != node.leftovers:
@@ -102,19 +101,6 @@ def _still_to_remove(node: Node, report: Report) -> tuple[Leftover, ...]:
         return tuple(replace(leftover, times_named=leftover.times_named + 1) for leftover in unsure)
     # A node acts on each reply before it reports again, so a directory that it doesn't list now will never appear.
     return tuple(leftover for leftover in node.leftovers if leftover.directory in report.directories)
-
-
-def _hold_if_in_unknown_use(state: State, node: Node, exists: frozenset[str]) -> Node:
-    """Only a node's first report after a start can do this, so a job can't keep nodes alive by forging one."""
-    known = {row.directory for row in state.requests_on(node)} | {row.directory for row in node.leftovers}
-    if node.held or node.vouched_for or not (names := sorted(filter(is_directory_name, exists - known))):
-        return node
-    reason = f"It has the directory {names[0]} of a request that this state doesn't know, so it is held."
-    state.record("node.held", f"Was the state restored from a backup? {node.id}: {reason}", node, warning=True)
-    for request in state.requests_on(node):
-        if request.state is RequestState.PLACED:
-            wait_again(state, request, f"{node.id} may be running other work")
-    return state.save_node(replace(state.nodes[node.id], held=True, reason=reason))
 
 
 def _trouble(state: State, node: Node) -> str | None:

@@ -8,7 +8,7 @@ from nodemanager.fleet.records import Sweep
 from nodemanager.fleet.state import State
 from nodemanager.model.cloud import LAUNCH_TAG, OWNER_TAG, CloudVolume, Failure
 from nodemanager.model.limits import Action
-from nodemanager.model.nodes import NodeState
+from nodemanager.model.nodes import Node
 
 POLLS_PER_SWEEP = 6
 MOST_DELETIONS_PER_SWEEP = 20
@@ -58,9 +58,13 @@ def _is_leak(state: State, volume: CloudVolume) -> bool:
     if volume.tags.get(OWNER_TAG) != state.register.value.owner or LAUNCH_TAG not in volume.tags:
         return False
     launch = volume.tags[LAUNCH_TAG]
-    # Someone may have detached it from a held or stopped node, to rescue its files.
-    nodes = state.nodes_named(state.index.nodes_of_launch[launch])
-    if any(node.held or (node.state is NodeState.DRAINING and node.id in state.index.held_on) for node in nodes):
+    if any(_may_have_lost_a_volume(state, node) for node in state.nodes_named(state.index.nodes_of_launch[launch])):
         return False
     # With a state from a backup, it may belong to one of the nodes that are unknown.
     return launch in state.launches or not state.index.held_nodes
+
+
+def _may_have_lost_a_volume(state: State, node: Node) -> bool:
+    """Someone may have detached one to rescue a job's files. A node whose scratch is sound has them all."""
+    is_sound = node.staying and node.id in state.health and node.checks_in and node.id not in state.troubles
+    return node.held or (node.id in state.index.held_on and not is_sound)

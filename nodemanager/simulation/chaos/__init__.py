@@ -1,0 +1,1 @@
+"""Seeded runs in which everything that can fail does, checked against the cloud's truth."""

@@ -1,0 +1,185 @@
+"""One seeded run: a storm of demand and faults, then calm, in which everything must be put right."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from random import Random
+from traceback import format_exception
+
+from nodemanager.fleet.events import Call, Down, Drain, Hold, RefusedError, Resume, Up
+from nodemanager.fleet.invariants import BrokenInvariantError, require
+from nodemanager.model.cloud import CLUSTER_TAG, OWNER_TAG, CloudError, CloudVolume
+from nodemanager.simulation.chaos.audit import Audit
+from nodemanager.simulation.chaos.configs import random_edit, random_setup
+from nodemanager.simulation.chaos.users import Users
+from nodemanager.simulation.chaos.weather import Spell, Weather, random_spell
+from nodemanager.simulation.world import World
+
+STORM_SECONDS = 1200.0
+MISHAPS = 40
+CALM_SECONDS = 6 * 3600.0  # long enough for the longest back-off, and then for every job in turn on one node
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    seed: int
+    failure: str | None
+    story: str
+    tally: dict[str, int]
+
+    def report(self) -> str:
+        again = f"python -m nodemanager.simulation.chaos --seed {self.seed}"
+        return f"{self.story}\n\nSeed {self.seed} failed: {self.failure}\nTo see it again: {again}"
+
+
+def run_seed(seed: int) -> Outcome:
+    run, failure = _Run(seed), None
+    try:
+        run.storm()
+        run.calm()
+    except BrokenInvariantError as error:
+        failure = str(error)
+    except Exception as error:  # noqa: BLE001 - a bug in the core is a finding, to be reported with its seed
+        failure = "".join(format_exception(error))
+    return Outcome(seed, failure, run.story(), run.tally())
+
+
+class _Run:
+    def __init__(self, seed: int) -> None:
+        self._random = random = Random(seed)
+        self._world = world = World(random_setup(random), seed)
+        self._weather = Weather(world, random)
+        self._users = Users(world, random)
+        self._audit = Audit(world, self._users)
+        self._told: list[tuple[float, str]] = []
+        self._crash_chance = random.choice([0, 0.01, 0.05])  # at each step
+        self._crashes = 0
+        self._others_volumes: set[str] = set()
+
+    def storm(self) -> None:
+        mishaps: dict[Callable[[], str], int] = {
+            self._users.submit: 12,
+            self._users.cancel: 2,
+            self._change_weather: 8,
+            self._edit_config: 3,
+            self._crash: 2,
+            self._fill_disk: 1,
+            self._end_a_machine: 3,
+            self._trouble_a_machine: 2,
+            self._pull_a_lever: 3,
+            self._leave_things_about: 1,
+        }
+        for mishap in self._random.choices(list(mishaps), list(mishaps.values()), k=MISHAPS):
+            self._world.timeline.at(self._random.uniform(0, STORM_SECONDS), partial(self._do, mishap))
+        self._world.daemon.start()
+        while self._world.timeline.step(STORM_SECONDS):
+            if self._random.random() < self._crash_chance:
+                self._do(self._crash)
+
+    def calm(self) -> None:
+        world = self._world
+        self._told.append((world.now, "The faults stop."))
+        self._weather.change(Spell())
+        world.daemon.store.full = False
+        self._restart()
+        world.daemon.call(Up())
+        for node in [node for node in world.daemon.state.nodes.values() if node.held]:
+            world.daemon.call(Drain(node.id))
+        deadline = world.now + CALM_SECONDS
+        while (unfinished := self._audit.unfinished()) and world.now < deadline:
+            world.run(100)
+        require(not unfinished, f"long after the faults stopped, {unfinished}")
+        require(self._others_volumes <= world.cloud.loose_volumes.keys(), "someone else's volume was deleted")
+        self._audit.check_end()
+
+    def story(self) -> str:
+        lines = [(time, f"* {text}") for time, text in self._told]
+        lines += [(entry.time, f"  {entry.message}") for entry in self._world.daemon.store.entries]
+        return "\n".join(f"{time:8.1f} {text}" for time, text in sorted(lines, key=lambda line: line[0]))
+
+    def tally(self) -> dict[str, int]:
+        return {
+            "instances": len(self._world.cloud.machines),
+            "requests served": len(self._users.served),
+            "crashes": self._crashes,
+            "virtual hours": round(self._world.now / 3600),
+        }
+
+    def _do(self, mishap: Callable[[], str]) -> None:
+        if text := mishap():
+            self._told.append((self._world.now, text))
+
+    def _change_weather(self) -> str:
+        self._weather.change(random_spell(self._random))
+        spell = self._weather.spell
+        faults = (
+            f"{name}={value}" for name in spell.__slots__ if (value := getattr(spell, name)) != getattr(Spell(), name)
+        )
+        return f"The weather turns: {', '.join(faults) or 'calm'}."
+
+    def _edit_config(self) -> str:
+        self._world.edit_config(random_edit(self._random, self._world.daemon.setup))
+        return "The config is edited."
+
+    def _crash(self) -> str:
+        if self._world.daemon.engine is None:
+            return ""
+        self._crashes += 1
+        self._world.daemon.crash()
+        self._world.timeline.after(self._random.choice([0, 0, 5, 30, 400]), self._restart)
+        return "The daemon is killed."
+
+    def _restart(self) -> None:
+        if self._world.daemon.engine is None:
+            self._world.daemon.start()
+
+    def _fill_disk(self) -> str:
+        store, seconds = self._world.daemon.store, self._random.choice([2, 20, 70])
+        store.full = True
+        self._world.timeline.after(seconds, lambda: setattr(store, "full", False))
+        return f"The state's disk is full for {seconds} s."
+
+    def _end_a_machine(self) -> str:
+        cloud = self._world.cloud
+        if not cloud.running:
+            return ""
+        machine, listed = self._random.choice(list(cloud.running.values())), self._random.random() < 0.7
+        cloud.end(machine.id, "Server.InternalError", reclaimed=machine.order.shape.preemptible, listed=listed)
+        return f"{machine.id} dies{'' if listed else ', and is never listed again'}."
+
+    def _trouble_a_machine(self) -> str:
+        if not self._world.cloud.running:
+            return ""
+        machine_id = self._random.choice(list(self._world.cloud.running))
+        guest, seconds = self._world.nodes.guests[machine_id], self._random.choice([60, 500])
+        guest.silent = True
+        self._world.timeline.after(seconds, lambda: setattr(guest, "silent", False))
+        return f"{machine_id} is cut off for {seconds} s."
+
+    def _pull_a_lever(self) -> str:
+        daemon, force = self._world.daemon, self._random.random() < 0.25
+        if daemon.engine is None or daemon.store.full or not daemon.state.nodes:
+            return ""
+        node = self._random.choice(list(daemon.state.nodes.values())[-4:])
+        levers: list[Call] = [Drain(node.id, force), Hold(node.id), Resume(node.id), Down(force), Up(), Up()]
+        lever = self._random.choice(levers)
+        if force and isinstance(lever, Drain | Down):
+            self._users.accept_loss(None if isinstance(lever, Down) else node.instance_id or "")
+        with suppress(RefusedError):
+            daemon.call(lever)
+        return f"An operator tries {lever}."
+
+    def _leave_things_about(self) -> str:
+        """A volume of ours that outlived its instance, and a volume and an instance that are someone else's."""
+        cloud = self._world.cloud
+        if not cloud.machines:
+            return ""
+        order, number = next(iter(cloud.machines.values())).order, len(self._told)
+        for name, tags in (("leaked", order.tags), ("theirs", {**order.tags, OWNER_TAG: "another"})):
+            cloud.loose_volumes[f"vol-{name}-{number}"] = CloudVolume(f"vol-{name}-{number}", 100, "gp2", tags, True)
+        self._others_volumes.add(f"vol-theirs-{number}")
+        theirs = replace(order, client_token=f"theirs-{number}", count=1, tags={CLUSTER_TAG: "another"}, user_data=b"")
+        with suppress(CloudError):
+            cloud.launch(theirs)
+        return "A volume is leaked; another cluster starts an instance."

@@ -1,0 +1,97 @@
+"""People who submit jobs, run them and release them, and who keep their own record of what they were told."""
+
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from nodemanager.cloud.memory import Machine
+from nodemanager.fleet.engine import Step
+from nodemanager.fleet.events import RefusedError, Release, Submit
+from nodemanager.model.quantities import GIB
+from nodemanager.model.requests import Job, Needs, Request, RequestState
+from nodemanager.simulation.world import World
+
+RETRY_SECONDS = 40.0
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """A job that was told that it is ready, and has not given up its room."""
+
+    request: Request
+    machine: Machine
+
+
+class Users:
+    def __init__(self, world: World, random: Random) -> None:
+        self.acknowledged: dict[str, Job] = {}
+        self.released: set[str] = set()  # or being released
+        self.served: set[str] = set()
+        self._work: dict[str, Work] = {}
+        self._world = world
+        self._random = random
+        self._count = 0
+        world.daemon.watchers.append(self._watch)
+
+    def submit(self) -> str:
+        random = self._random
+        needs = Needs(
+            cores=random.choice([1, 1, 2, 2, 5, 8]),
+            ram_bytes=random.choice([0, 3, 7, 20]) * GIB,
+            scratch_bytes=random.choice([0, 40, 100, 400, 900]) * GIB,
+            preemptible=random.random() < 0.3,
+            exclusive=random.random() < 0.1,
+            role=random.choice(["*", "*", "*", "lab"]),
+        )
+        first, self._count = self._count, self._count + random.choice([1, 1, 2, 4])
+        jobs = tuple(Job(f"job-{n}", needs, random.choice([None, 100, 900])) for n in range(first, self._count))
+        try:
+            self._world.daemon.call(Submit(jobs))
+        except RefusedError as error:
+            return f"A user is refused: {error}"
+        self.acknowledged.update({job.id: job for job in jobs})
+        return f"A user has submitted {', '.join(job.id for job in jobs)}."
+
+    def cancel(self) -> str:
+        if not self.acknowledged:
+            return ""
+        request_id = self._random.choice(list(self.acknowledged))
+        self._release(request_id)
+        return f"A user gives up {request_id}."
+
+    def work(self) -> list[Work]:
+        """The jobs that are running, and have every right to."""
+        now = self._world.now
+        for request_id, work in list(self._work.items()):
+            expires_at = work.request.expires_at
+            if work.machine.ended_at is not None or (expires_at is not None and expires_at <= now):
+                del self._work[request_id]
+        return list(self._work.values())
+
+    def accept_loss(self, machine_id: str | None) -> None:
+        """An operator has used force: on this machine, or with None on all."""
+        self._work = {name: work for name, work in self._work.items() if machine_id not in (None, work.machine.id)}
+
+    def _watch(self, step: Step) -> None:
+        for request in step.changes.get("requests", {}).values():
+            if request and request.state is RequestState.READY and request.id not in self.served:
+                self._begin(request)
+
+    def _begin(self, request: Request) -> None:
+        self.served.add(request.id)
+        world = self._world
+        machine = world.cloud.machines[str(world.daemon.state.nodes[str(request.node)].instance_id)]
+        if request.id not in self.released:
+            self._work[request.id] = Work(request, machine)
+        directories = world.nodes.guests[machine.id].directories
+        if request.directory in directories:
+            directories[request.directory] = int(request.needs.scratch_bytes * self._random.choice([0, 0.5, 1]))
+        world.timeline.after(self._random.choice([5, 80, 400]), partial(self._release, request.id))
+
+    def _release(self, request_id: str) -> None:
+        self.released.add(request_id)
+        self._work.pop(request_id, None)
+        try:
+            self._world.daemon.call(Release(request_id))
+        except RefusedError:
+            self._world.timeline.after(RETRY_SECONDS, partial(self._release, request_id))

@@ -1,0 +1,36 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from nodemanager.simulation.chaos.run import run_seed
+
+SEEDS_PER_TEST = 20
+# Each of these once found a bug. They stay useful for as long as the runs that they give stay the same.
+TELLING_SEEDS = (81,)
+
+
+def check(seeds):
+    for seed in seeds:
+        outcome = run_seed(seed)
+        assert outcome.failure is None, outcome.report()
+
+
+def test_the_promises_hold_for_a_few_seeds():
+    check([*TELLING_SEEDS, *range(SEEDS_PER_TEST)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(SEEDS_PER_TEST, 300, SEEDS_PER_TEST))
+def test_the_promises_hold_for_more(first):
+    check(range(first, first + SEEDS_PER_TEST))
+
+
+@pytest.mark.slow
+def test_a_seed_tells_the_same_story_in_any_process():
+    command = [sys.executable, "-m", "nodemanager.simulation.chaos", "--seed", "7"]
+    for hash_seed in ("1", "2"):
+        told = subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, capture_output=True, text=True)
+        assert told.stdout == run_seed(7).story + "\n"
+    assert "The daemon is killed." in told.stdout
