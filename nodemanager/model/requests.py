@@ -31,6 +31,15 @@ class Job:
     time_limit: float | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class TracedJob:
+    """A job from a trace: when it came, and how long it really ran."""
+
+    job: Job
+    submit: float
+    runtime: float
+
+
 class RequestState(StrEnum):
     WAITING = "waiting"
     PLACED = "placed"

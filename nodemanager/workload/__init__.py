@@ -1,0 +1,1 @@
+"""Reads files of requests and traces of jobs, however they were saved."""

@@ -1,0 +1,116 @@
+"""Reads REQUESTS and TRACE files. The format is told by the content, and `-` is standard input."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nodemanager.model.job_fields import JOB_FIELDS, FieldsError, job_from_fields, read_fields
+from nodemanager.model.quantities import parse_seconds
+from nodemanager.model.requests import Job, TracedJob
+from nodemanager.workload.json_lines import is_json, json_rows
+from nodemanager.workload.sacct import SACCT_FIELDS, is_sacct, sacct_jobs
+from nodemanager.workload.source import Source
+from nodemanager.workload.tables import Header, find_header, table_rows
+
+_Readers = Mapping[str, Callable[[object], object]]
+_Rows = Iterator[tuple[int, dict[str, object]]]
+
+_LATEST_SUBMIT = 10**10  # room for seconds since 1970, but not for milliseconds
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    jobs: tuple[TracedJob, ...]  # in the file's order
+    notes: tuple[str, ...]  # on whatever was left out or changed
+
+
+def read_requests(path: Path | str, warn: Callable[[str], None] = lambda note: None) -> list[Job]:
+    """The file's jobs, in its order. `warn` is told of whatever was left out. Raises WorkloadError."""
+    source = Source(path)
+    lines = source.read_lines()
+    header = _header(source, lines)
+    if header and is_sacct(header):
+        source.give_up(header.line, "the header needs 'id' and 'cores'; sacct's output is a trace, for `simulate`")
+    jobs = [job for job, _ in _jobs(source, _rows(source, lines, header, {}), {})]
+    source.raise_mistakes()
+    for note in source.notes:
+        warn(note)
+    return jobs
+
+
+def read_trace(path: Path | str) -> Trace:
+    """Raises WorkloadError."""
+    source = Source(path)
+    lines = source.read_lines()
+    header = _header(source, lines)
+    if header and is_sacct(header):
+        jobs = sacct_jobs(source, lines, header)
+    else:
+        rows = _rows(source, lines, header, _TIMES)
+        jobs = [TracedJob(job, **times) for job, times in _jobs(source, rows, _TIMES)]
+    source.raise_mistakes()
+    return Trace(tuple(jobs), tuple(source.notes))
+
+
+def _header(source: Source, lines: Sequence[str]) -> Header | None:
+    """None for JSON Lines."""
+    if is_json(lines):
+        return None
+    if all(map(str.isspace, lines)):
+        source.give_up(None, "is empty")
+    if not (header := find_header(lines, (*JOB_FIELDS, *_TIMES, *SACCT_FIELDS))):
+        source.give_up(None, "has no header; it needs a row of column names, like id,cores,ram,scratch")
+    return header
+
+
+def _rows(source: Source, lines: Sequence[str], header: Header | None, more: _Readers) -> _Rows:
+    fields = (*JOB_FIELDS, *more)
+    if header is None:
+        return json_rows(source, lines, fields)
+    return table_rows(source, lines, header, fields, required=("id", "cores", *more))
+
+
+def _jobs(source: Source, rows: _Rows, more: _Readers) -> Iterator[tuple[Job, dict[str, Any]]]:
+    """Each good row's job, with the values of the further fields."""
+    first_lines: dict[str, int] = {}
+    for line, row in rows:
+        problems: dict[str, str] = {}
+        try:
+            job = job_from_fields(row)
+        except FieldsError as error:
+            problems |= error.problems
+        try:
+            values = read_fields(row, more, required=tuple(more))
+        except FieldsError as error:
+            problems |= error.problems
+        if "id" not in problems and (first := first_lines.setdefault(str(row["id"]), line)) != line:
+            problems["id"] = f"{row['id']!r} is already used on line {first}"
+        source.check_count(len(first_lines))
+        if problems:
+            source.refuse_fields(line, problems)
+        else:
+            yield job, values
+
+
+def _runtime(value: object) -> float:
+    return parse_seconds(_written(value))
+
+
+def _submit(value: object) -> float:
+    text = _written(value)
+    if not re.fullmatch(r"[0-9]+(\.[0-9]*)?", text):
+        return parse_seconds(text)
+    if float(text) > _LATEST_SUBMIT:
+        raise ValueError(f"must be seconds, and at most {_LATEST_SUBMIT:,}")
+    return float(text)
+
+
+def _written(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("must be seconds")
+    return f"{value:f}" if isinstance(value, float) else str(value)
+
+
+_TIMES: _Readers = {"submit": _submit, "runtime": _runtime}

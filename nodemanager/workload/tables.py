@@ -1,0 +1,104 @@
+"""Finds the header of a delimited file, and reads the rows under it."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from nodemanager.workload.columns import folded, misspellings
+from nodemanager.workload.numbers import decimal_mark, plain_number
+from nodemanager.workload.source import Source
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 100  # lines
+_NUMERIC = ("cores", "ram", "scratch", "gpus", "time_limit", "submit", "runtime")
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    line: int
+    delimiter: str
+    names: tuple[str, ...]
+
+    @property
+    def keys(self) -> list[str]:
+        return [folded(name) for name in self.names]
+
+
+def find_header(lines: Sequence[str], fields: Collection[str]) -> Header | None:
+    """The line near the top, and the delimiter, that give the most known names; of equals, the first."""
+    known = {folded(field) for field in fields}
+    best, most = None, 0
+    for number, line in enumerate(lines[:_HEADER_WITHIN], start=1):
+        for delimiter in _DELIMITERS:
+            names = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+            header = Header(number, delimiter, tuple(names))
+            if (count := len(known.intersection(header.keys))) > most:
+                best, most = header, count
+    return best
+
+
+def table_rows(
+    source: Source, lines: Sequence[str], header: Header, fields: Collection[str], required: Collection[str]
+) -> Iterator[tuple[int, dict[str, object]]]:
+    """Each row's line, and those of its known fields that are not empty."""
+    places = _places(source, header, fields, required)
+    note_title(source, lines, header)
+    rows = list(cells_under(source, lines, header))
+    numeric = [place for field, place in places.items() if field in _NUMERIC]
+    written = {cells[place] for _, cells in rows for place in numeric}
+    mark = decimal_mark(written, header.delimiter)
+    plain = {cell: plain_number(cell, mark) for cell in written}
+    # A comma that was meant for decimals pushes the last value into a column that has no name.
+    width = max(place for place, name in enumerate(header.names) if name.strip()) + 1
+    for line, cells in rows:
+        if any(cells[width:]):
+            source.refuse(line, f"has more cells than the header; quote a cell that holds {header.delimiter!r}")
+            continue
+        for place in numeric:
+            cells[place] = plain[cells[place]]
+        yield line, {field: cells[place] for field, place in places.items() if cells[place]}
+
+
+def cells_under(
+    source: Source, lines: Sequence[str], header: Header, *, quoted: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    """Rows at least as wide as the header. Blank ones, and the header again where files were joined, are skipped."""
+    reader = csv.reader(
+        lines[header.line :],
+        delimiter=header.delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,  # or one stray quote would swallow the rest of the file
+    )
+    names, line = [name.strip() for name in header.names], header.line + 1
+    try:
+        for count, row in enumerate(reader):
+            cells = [cell.strip() for cell in row] + [""] * (len(names) - len(row))
+            if any(cells) and cells != names:
+                source.check_count(count + 1)
+                yield line, cells
+            line = header.line + reader.line_num + 1
+    except csv.Error as error:
+        source.give_up(line, f"can't be split into cells ({error}); look for a stray quote")
+
+
+def note_title(source: Source, lines: Sequence[str], header: Header) -> None:
+    if any(re.search(r"\w", line) and folded(line) != "sep" for line in lines[: header.line - 1]):
+        source.note(f"the header is on line {header.line}, and the text above it is skipped")
+
+
+def _places(source: Source, header: Header, fields: Collection[str], required: Collection[str]) -> dict[str, int]:
+    keys, places = header.keys, {}
+    for field in fields:
+        if keys.count(folded(field)) > 1:
+            source.refuse(header.line, f"the header has {field!r} more than once")
+        elif folded(field) in keys:
+            places[field] = keys.index(folded(field))
+        elif field in required:
+            found = ", ".join(name.strip() for name in header.names if name.strip())[:200]
+            source.refuse(header.line, f"the header has no {field!r} column; it has {found}")
+    source.raise_mistakes()
+    for warning in misspellings(header.names, fields):
+        source.note(warning)
+    return places
