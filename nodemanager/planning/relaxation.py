@@ -1,0 +1,132 @@
+"""What each job is worth if nodes could be bought by the fraction: the dual of a linear program.
+
+Each size gets a tariff, a price for each resource, such that a full node never earns more than it costs. A job is
+worth the least that a size it fits would charge it. So no load is worth more than its node, whatever the solver did.
+"""
+
+import highspy
+import numpy as np
+from numpy.typing import NDArray
+
+from nodemanager.planning.offers import SCRATCH, Array, Offers
+
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+_FEW_ROWS = 64  # these are solved as they are, with no grouping
+_MOST_GROUPS = 2_000
+_MOST_ROUNDS = 16
+
+
+def fitting(amounts: Array, offers: Offers) -> Mask:
+    """For each row of amounts and each offer, whether one node can hold it."""
+    fits = np.ones((len(amounts), len(offers)), bool)
+    for column, room in enumerate(offers.room.T):
+        fits &= amounts[:, column, None] <= room
+    return fits
+
+
+def worth_of(amounts: Array, weights: Array, fits: Mask, offers: Offers, tolerance: float) -> Array:
+    """Dollars an hour for each row, chosen so that their weighted sum is within `tolerance` of the most possible.
+
+    The program is solved for groups of rows. A group whose rows then prefer different sizes is split, and so on.
+    """
+    leader = _leaders(amounts, weights, fits, offers)
+    leading = leader == np.arange(len(offers))
+    leaders, led_by = offers.only(leading), np.cumsum(leading)[leader] - 1
+    fits_leader = fits[:, leading]
+    groups = np.arange(len(amounts)) if len(amounts) <= _FEW_ROWS else _numbered(np.packbits(fits_leader, axis=1))
+    shares = weights / weights.sum()
+    best, best_tariffs = 0.0, np.zeros_like(leaders.room)
+    for _ in range(_MOST_ROUNDS):
+        ceiling, tariffs = _solve(amounts * shares[:, None], groups, fits_leader, leaders)
+        charges = _charges(amounts, fits_leader, _affordable(tariffs, leaders))
+        if (total := shares @ charges.min(axis=1)) > best:
+            best, best_tariffs = total, tariffs
+        finer = np.unique(groups * len(leaders) + charges.argmin(axis=1), return_inverse=True)[1]
+        if best >= ceiling * (1 - tolerance) or not groups.max() < finer.max() < _MOST_GROUPS:
+            break
+        groups = finer
+    worth: Array = _charges(amounts, fits, _affordable(best_tariffs[led_by], offers)).min(axis=1)
+    return worth
+
+
+def _numbered(rows: NDArray[np.uint8]) -> Indices:
+    """Equal rows get equal numbers."""
+    return np.unique(np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel(), return_inverse=True)[1]
+
+
+def _charges(amounts: Array, fits: Mask, tariffs: Array) -> Array:
+    charges = amounts @ tariffs.T
+    charges[~fits] = np.inf
+    return charges
+
+
+def _extremes(offers: Offers) -> list[tuple[Array, Array]]:
+    """Room and price with the least scratch and with the most. Every other node is a blend of the two."""
+    least = offers.room.copy()
+    least[:, SCRATCH] = offers.included
+    extra = offers.room[:, SCRATCH] - offers.included
+    return [(least, offers.price), (offers.room, offers.price + offers.scratch_rate * extra)]
+
+
+def _affordable(tariffs: Array, offers: Offers) -> Array:
+    """Scales each tariff down until no node earns more than its price."""
+    scale = np.ones(len(offers))
+    for room, price in _extremes(offers):
+        earned = (tariffs * room).sum(axis=1)
+        np.minimum(scale, np.divide(price, earned, out=np.ones(len(offers)), where=earned > price), out=scale)
+    return tariffs * scale[:, None]
+
+
+def _leaders(amounts: Array, weights: Array, fits: Mask, offers: Offers) -> Indices:
+    """For each offer, one that takes all its jobs and gives as much for a dollar, whose tariff it can borrow."""
+    total = weights @ amounts
+    price = np.maximum(offers.price, 1e-9)
+    most = offers.room[:, SCRATCH]
+    ample = most * total[0] >= 4 * total[SCRATCH] * offers.room[:, 0]  # a limit so far off makes no difference
+    merits = np.c_[_extremes(offers)[0][0], np.where(ample, np.inf, most)] / price[:, None]
+    patterns = fits[np.unique(_numbered(np.packbits(fits, axis=1)), return_index=True)[1]].astype(float)
+    covers = (1 - patterns).T @ patterns == 0
+    covers &= (merits[:, None] >= merits[None, :] * (1 - 1e-6)).all(axis=2)
+    covers &= (offers.scratch_rate[:, None] <= offers.scratch_rate) | (most == offers.included)
+    leader = np.full(len(offers), -1)
+    for offer in np.argsort(-covers.sum(axis=1), kind="stable"):
+        if leader[offer] < 0:
+            leader[covers[offer] & (leader < 0)] = offer
+    return leader
+
+
+def _solve(demand: Array, groups: Indices, fits: Mask, offers: Offers) -> tuple[float, Array]:
+    """Shares each group out among the sizes it fits, and buys room for all. Gives the price and the tariffs."""
+    first = np.unique(groups, return_index=True)[1]
+    count, resources = len(first), demand.shape[1]
+    totals = np.stack([np.bincount(groups, column) for column in demand.T], axis=1) * count
+    group, offer = np.nonzero(fits[first])
+    # The solver's tolerances are absolute, so resources and prices are brought near 1.
+    unit = np.where(totals.any(axis=0), totals.mean(axis=0), 1.0)
+    dollar = float(offers.price.mean()) or 1.0
+    room_rows = count + np.arange(offers.room.size).reshape(offers.room.shape)
+
+    solver = highspy.Highs()  # type: ignore[no-untyped-call]
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("presolve", "off")
+    solver.setOptionValue("threads", 1)
+    lower = np.r_[np.ones(count), np.full(offers.room.size, -np.inf)]
+    upper = np.r_[np.ones(count), np.zeros(offers.room.size)]
+    nothing = np.zeros(0, np.int32)
+    solver.addRows(len(lower), lower, upper, 0, nothing, nothing, np.zeros(0))
+    uses = np.c_[np.ones(len(group)), totals[group] / unit]
+    _add_columns(solver, np.zeros(len(group)), np.c_[group, room_rows[offer]], uses)
+    for room, price in _extremes(offers):
+        _add_columns(solver, price / dollar, room_rows, -room / unit)
+    solver.run()
+    duals = np.array(solver.getSolution().row_dual[count:]).reshape(-1, resources)
+    return solver.getObjectiveValue() * dollar / count, np.maximum(-duals, 0) * dollar / unit
+
+
+def _add_columns(solver: highspy.Highs, costs: Array, rows: Indices, entries: Array) -> None:
+    count, width = rows.shape
+    starts = np.arange(count, dtype=np.int32) * width
+    lower, upper = np.zeros(count), np.full(count, np.inf)
+    solver.addCols(count, costs, lower, upper, rows.size, starts, rows.ravel().astype(np.int32), entries.ravel())

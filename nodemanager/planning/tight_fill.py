@@ -1,0 +1,85 @@
+"""Fills nodes one by one: the largest job left, and beside it whatever gives the most worth for a dollar."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from nodemanager.planning.offers import SCRATCH, Array
+from nodemanager.planning.relaxation import Indices
+from nodemanager.planning.tight_prices import PriceList
+
+Pattern = list[int]  # the rows of amounts on one node; a row appears once for each job
+
+_BATCH = 2_000  # rows packed together; more would make the work grow faster than the jobs
+_POOL = 128  # rows considered for one node
+_OFFERS = 12  # tried to the end for one node
+_GOOD_ENOUGH = 0.998  # worth for a dollar, which can't pass 1
+
+
+def fill_nodes(amounts: Array, counts: Indices, worth: Array, prices: PriceList, bias: float) -> Iterator[Pattern]:
+    """Places `counts` jobs of each row. A higher `bias` takes large jobs sooner, keeping small ones to fill gaps."""
+    left = counts.copy()
+    order = np.argsort(-worth, kind="stable")
+    batches = -(-len(order) // _BATCH)
+    for batch in range(batches):
+        todo = order[batch::batches]
+        while len(todo):
+            pool = todo[:: -(-len(todo) // _POOL)]
+            pattern = pool[_fill_one(amounts[pool], left[pool], worth[pool], prices, bias)].tolist()
+            uses = Counter(pattern)
+            # Half of what could be repeated, as other patterns may need some of these jobs more.
+            repeats = max(min(left[row] // used for row, used in uses.items()) // 2, 1)
+            for row, used in uses.items():
+                left[row] -= used * repeats
+            yield from [pattern] * repeats
+            todo = todo[left[todo] > 0]
+
+
+def _fill_one(amounts: Array, counts: Indices, worth: Array, prices: PriceList, bias: float) -> Pattern:
+    """Grows a load round the first row on several offers at once, and keeps the best seen on the way."""
+    offers = prices.offers
+    rows = np.flatnonzero((offers.room >= amounts[0]).all(axis=1))
+    free = offers.room[rows] - amounts[0]
+    left = np.tile(counts, (len(rows), 1))
+    left[:, 0] -= 1
+    held = np.full(len(rows), worth[0])
+    columns = [(column, amounts[:, column].copy()) for column in np.flatnonzero(amounts.any(axis=0))]
+    best, best_left = -1.0, left[0].copy()
+    while len(rows):
+        scratch = offers.room[rows, SCRATCH] - free[:, SCRATCH]
+        price = prices.with_scratch(rows, scratch) + 1e-12
+        value = held / price
+        if value.max() > best:
+            best, best_left = value.max(), left[value.argmax()].copy()
+        if best >= _GOOD_ENOUGH:
+            break
+
+        # Each job is judged by what the node would be if the rest of it were filled with jobs like this one.
+        share = _shares(columns, free)
+        spare = np.maximum(offers.included[rows] - scratch, 0)[:, None]
+        volume = offers.scratch_rate[rows, None] * np.maximum(amounts[:, SCRATCH] / share - spare, 0)
+        gain = np.maximum(worth / share - volume, 1e-12)
+        score = np.where((share <= 1) & (left > 0), gain * share**bias, -1)
+        pick = score.argmax(axis=1)
+        each = np.arange(len(rows))
+        promise = np.where(score[each, pick] > 0, (held + gain.max(axis=1, where=score > 0, initial=0)) / price, -1)
+        left[each, pick] -= 1
+        free -= amounts[pick]
+        held += worth[pick]
+        going = np.flatnonzero(promise > max(best - 0.05, 0))
+        if len(going) > _OFFERS:
+            going = going[np.argsort(-promise[going], kind="stable")[:_OFFERS]]
+        if len(going) < len(rows):
+            rows, free, left, held = rows[going], free[going], left[going], held[going]
+    pattern: Pattern = np.repeat(np.arange(len(counts)), counts - best_left).tolist()
+    return pattern
+
+
+def _shares(columns: list[tuple[np.intp, Array]], free: Array) -> Array:
+    """For each node and job, the largest share that the job would take of any free resource."""
+    free = np.maximum(free, 1e-30)
+    share = np.full((len(free), 1), 1e-9)
+    for column, amount in columns:
+        share = np.maximum(share, amount / free[:, column, None])
+    return share
