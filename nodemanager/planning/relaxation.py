@@ -4,6 +4,8 @@ Each size gets a tariff, a price for each resource, such that a full node never 
 worth the least that a size it fits would charge it. So no load is worth more than its node, whatever the solver did.
 """
 
+from dataclasses import replace
+
 import highspy
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,7 @@ Indices = NDArray[np.intp]
 _FEW_ROWS = 64  # these are solved as they are, with no grouping
 _MOST_GROUPS = 2_000
 _MOST_ROUNDS = 16
+_ALIKE = 1e-6  # sizes of one family differ by this much for a dollar, from rounding
 
 
 def fitting(amounts: Array, offers: Offers) -> Mask:
@@ -31,7 +34,8 @@ def worth_of(amounts: Array, weights: Array, fits: Mask, offers: Offers, toleran
 
     The program is solved for groups of rows. A group whose rows then prefer different sizes is split, and so on.
     """
-    leader = _leaders(amounts, weights, fits, offers)
+    offers = _without_distant_limits(offers, weights @ amounts)
+    leader = _leaders(fits, offers)
     leading = leader == np.arange(len(offers))
     leaders, led_by = offers.only(leading), np.cumsum(leading)[leader] - 1
     fits_leader = fits[:, leading]
@@ -62,12 +66,22 @@ def _charges(amounts: Array, fits: Mask, tariffs: Array) -> Array:
     return charges
 
 
+def _without_distant_limits(offers: Offers, total: Array) -> Offers:
+    """A limit on volumes far above the average need hardly binds, and would hide that sizes of a family are alike."""
+    room = offers.room.copy()
+    elastic = room[:, SCRATCH] > offers.included
+    room[elastic & (room[:, SCRATCH] * total[0] >= 4 * total[SCRATCH] * room[:, 0]), SCRATCH] = np.inf
+    return replace(offers, room=room)
+
+
 def _extremes(offers: Offers) -> list[tuple[Array, Array]]:
-    """Room and price with the least scratch and with the most. Every other node is a blend of the two."""
-    least = offers.room.copy()
+    """What is for sale, as room and price: a node with its least scratch, and one with its most or a lone GiB."""
+    least, most = offers.room.copy(), offers.room.copy()
     least[:, SCRATCH] = offers.included
-    extra = offers.room[:, SCRATCH] - offers.included
-    return [(least, offers.price), (offers.room, offers.price + offers.scratch_rate * extra)]
+    endless = np.isinf(most[:, SCRATCH])
+    most[endless] = np.eye(most.shape[1])[SCRATCH]
+    dearest = offers.price + offers.scratch_rate * (most[:, SCRATCH] - offers.included)
+    return [(least, offers.price), (most, np.where(endless, offers.scratch_rate, dearest))]
 
 
 def _affordable(tariffs: Array, offers: Offers) -> Array:
@@ -79,16 +93,14 @@ def _affordable(tariffs: Array, offers: Offers) -> Array:
     return tariffs * scale[:, None]
 
 
-def _leaders(amounts: Array, weights: Array, fits: Mask, offers: Offers) -> Indices:
+def _leaders(fits: Mask, offers: Offers) -> Indices:
     """For each offer, one that takes all its jobs and gives as much for a dollar, whose tariff it can borrow."""
-    total = weights @ amounts
     price = np.maximum(offers.price, 1e-9)
     most = offers.room[:, SCRATCH]
-    ample = most * total[0] >= 4 * total[SCRATCH] * offers.room[:, 0]  # a limit so far off makes no difference
-    merits = np.c_[_extremes(offers)[0][0], np.where(ample, np.inf, most)] / price[:, None]
+    merits = np.c_[offers.room, offers.included] / price[:, None]
     patterns = fits[np.unique(_numbered(np.packbits(fits, axis=1)), return_index=True)[1]].astype(float)
     covers = (1 - patterns).T @ patterns == 0
-    covers &= (merits[:, None] >= merits[None, :] * (1 - 1e-6)).all(axis=2)
+    covers &= (merits[:, None] >= merits[None, :] * (1 - _ALIKE)).all(axis=2)
     covers &= (offers.scratch_rate[:, None] <= offers.scratch_rate) | (most == offers.included)
     leader = np.full(len(offers), -1)
     for offer in np.argsort(-covers.sum(axis=1), kind="stable"):
