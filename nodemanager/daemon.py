@@ -9,6 +9,7 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from nodemanager.actors.config import ConfigWatcher, stamps_of
+from nodemanager.actors.interpreter import favour_quick_answers
 from nodemanager.actors.running import RunningFleet
 from nodemanager.api.server import ApiServer
 from nodemanager.cloud.ec2.limits import EC2_LIMITS
@@ -84,6 +85,7 @@ class Daemon:
         return "the API server has stopped"
 
     def _start(self, stack: ExitStack) -> None:
+        favour_quick_answers()
         settings = self._config.settings
         store = stack.enter_context(closing(SqliteStore(settings.daemon.state_dir)))
         cloud = settings.cloud

@@ -1,13 +1,14 @@
 """The readers' copy of the state. It takes each batch's changes only after they have been stored."""
 
 import threading
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 from nodemanager.fleet.engine import Rows
-from nodemanager.fleet.indexes import Groups, held_node
+from nodemanager.fleet.indexes import held_node
 from nodemanager.fleet.snapshot import NodeView, Status
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node, NodeLog
@@ -19,22 +20,28 @@ _TABLES = ("requests", "nodes", "logs", "health", "troubles", "waiting_reasons")
 class Published:
     def __init__(self, state: State, status: Status) -> None:
         self._lock = threading.Lock()
-        self._tables: dict[str, dict[Any, Any]] = {name: {} for name in _TABLES}
-        self._held_on: Groups[str] = Groups()
+        self._tables: dict[str, dict[Any, Any]] = {name: {} for name in (*_TABLES, "held_on")}
         self._requests_in: dict[RequestState, set[str]] = {name: set() for name in RequestState}
         self.setup = state.setup
-        self.update({name: {key: state.tables[name][key] for key in state.tables[name]} for name in _TABLES}, status)
+        self.update({name: state.tables[name].copy() for name in _TABLES}, status)
 
     def update(self, changes: Rows, status: Status) -> None:
+        """For the one writer. All that loops in Python is done before the lock is taken, as readers wait for that."""
+        requests = changes.get("requests", {})
+        rows = {name: changes[name] for name in _TABLES if name in changes} | {"held_on": self._holds_after(requests)}
+        dropped = [(name, key) for name, table in rows.items() for key, row in table.items() if row is None]
+        arrivals = defaultdict(list)
+        for request_id, request in requests.items():
+            if request:
+                arrivals[request.state].append(request_id)
         with self._lock:
-            for key, request in changes.get("requests", {}).items():
-                self._index(key, self._tables["requests"].get(key), request)
-            for name, table in self._tables.items():
-                for key, row in changes.get(name, {}).items():
-                    if row is None:
-                        table.pop(key, None)
-                    else:
-                        table[key] = row
+            for name, table in rows.items():
+                self._tables[name].update(table)
+            for name, key in dropped:
+                del self._tables[name][key]
+            for request_state, ids in self._requests_in.items():
+                ids.difference_update(requests)
+                ids.update(arrivals[request_state])
             self.setup = changes.get("setups", {}).get("", self.setup)
             self.status = status
 
@@ -59,7 +66,7 @@ class Published:
         with self._lock:
             node: Node | None = self._tables["nodes"].get(node_id)
             health, trouble = self._tables["health"].get(node_id), self._tables["troubles"].get(node_id)
-            requests = tuple(self._held_on[node_id])
+            requests = self._tables["held_on"].get(node_id, ())
         if node is None:
             return None
         if node.stop_error:
@@ -72,9 +79,19 @@ class Published:
         with self._lock:
             return self._tables["logs"].get(node_id)
 
-    def _index(self, request_id: str, old: Request | None, new: Request | None) -> None:
-        self._held_on.move(request_id, held_node(old), held_node(new))
-        if old:
-            self._requests_in[old.state].remove(request_id)
-        if new:
-            self._requests_in[new.state].add(request_id)
+    def _holds_after(self, requests: Mapping[str, Request | None]) -> dict[str, tuple[str, ...] | None]:
+        """For each node that these changes bear on, the requests that then hold room on it."""
+        holds: dict[str, dict[str, None]] = {}
+
+        def on(node_id: str) -> dict[str, None]:
+            if node_id not in holds:
+                holds[node_id] = dict.fromkeys(self._tables["held_on"].get(node_id, ()))
+            return holds[node_id]
+
+        for request_id, request in requests.items():
+            old, new = held_node(self._tables["requests"].get(request_id)), held_node(request)
+            if old and old != new:
+                del on(old)[request_id]
+            if new and old != new:
+                on(new)[request_id] = None
+        return {node_id: tuple(ids) or None for node_id, ids in holds.items()}

@@ -1,6 +1,7 @@
 """What the rules must look at next, so that the cost of a decision doesn't grow with the fleet."""
 
 import heapq
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -50,7 +51,8 @@ class Agenda:
         self.due.nodes[node] = None
 
     def touch(self, *topics: Topic) -> None:
-        self.due.topics.update(dict.fromkeys(topics))
+        for topic in topics:
+            self.due.topics[topic] = None
 
     def wake_node(self, node: str, at: float) -> None:
         self._set_alarm("nodes", node, at)
@@ -67,10 +69,11 @@ class Agenda:
         return self._heap[0][0] if self._heap else None
 
     def take(self, now: float) -> Due:
-        while (at := self.next_alarm()) is not None and at <= now:
-            _, kind, key = heapq.heappop(self._heap)
-            del self._alarms[kind, key]
-            getattr(self.due, kind)[key] = None
+        while self._heap and self._heap[0][0] <= now:
+            at, kind, key = heapq.heappop(self._heap)
+            if self._alarms.get((kind, key)) == at:
+                del self._alarms[kind, key]
+                getattr(self.due, kind)[key] = None
         due, self.due = self.due, Due()
         self._taken.append(due)
         return due
@@ -84,6 +87,6 @@ class Agenda:
         self._taken.clear()
 
     def _set_alarm(self, kind: str, key: str, at: float) -> None:
-        if at < self._alarms.get((kind, key), float("inf")):
+        if at < self._alarms.get((kind, key), math.inf):
             self._alarms[kind, key] = at
             heapq.heappush(self._heap, (at, kind, key))

@@ -53,7 +53,8 @@ class Engine:
             core.apply(state, Resumed(now - self._failing_since), now)
         answers = [self._apply(event, now) for event in events]
         core.decide(state, now)
-        changes = {name: rows for name, table in state.tables.items() if (rows := table.changes())}
+        touched = {name: table for name, table in state.tables.items() if table.touched}
+        changes = {name: rows for name, table in touched.items() if (rows := table.changes())}
         step = Step(answers, state.commands, state.entries, changes)
         state.commands, state.entries = [], []
         stored = {name: rows for name, rows in changes.items() if name in STORED_TABLES}
@@ -63,7 +64,7 @@ class Engine:
                 self.store_error = None
         except StoreError as error:
             return self._take_back(events, error)
-        for table in state.tables.values():
+        for table in touched.values():
             table.commit()
         state.agenda.commit()
         self._unstored.clear()

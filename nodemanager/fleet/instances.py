@@ -41,6 +41,20 @@ def observe(state: State, instance: Instance, launch: Launch | None = None) -> N
         _note_ending(state, node, instance)
 
 
+def is_news(state: State, instance: Instance) -> bool:
+    """False only where `observe` would change nothing. It is far quicker, and most of a listing is no news."""
+    node = state.nodes.get(state.index.node_of_instance.get(instance.id, ""))
+    return (
+        node is None
+        or instance.state not in _ALIVE
+        or node.vanished
+        or instance.address != node.address
+        or instance.public_address != node.public_address
+        or instance.zone != node.zone
+        or state.missing_since.get(node.id) is not None
+    )
+
+
 def empty_slots(state: State, launch: Launch) -> list[Node]:
     nodes = state.nodes_named(state.index.nodes_of_launch[launch.id])
     return [node for node in nodes if node.state is NodeState.LAUNCHING]

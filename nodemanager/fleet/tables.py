@@ -13,6 +13,8 @@ class Table(Generic[K, V]):
         self._rows: dict[K, V] = {}
         self._before: dict[K, V | None] = {}
         self._on_change = on_change
+        self.touched = False  # since the last commit
+        self.get: Callable[[K], V | None] = self._rows.get  # the core's commonest call, so it is the dict's own
 
     def __getitem__(self, key: K) -> V:
         return self._rows[key]
@@ -26,20 +28,22 @@ class Table(Generic[K, V]):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def get(self, key: K) -> V | None:
-        return self._rows.get(key)
+    def copy(self) -> dict[K, V]:
+        return self._rows.copy()
 
     def values(self) -> Iterable[V]:
         return self._rows.values()
 
     def put(self, key: K, row: V) -> V:
         self._before.setdefault(key, self._rows.get(key))
+        self.touched = True
         self._set(key, row)
         return row
 
     def drop(self, key: K) -> None:
         if key in self._rows:
             self._before.setdefault(key, self._rows[key])
+            self.touched = True
             self._set(key, None)
 
     def load(self, rows: Mapping[K, V]) -> None:
@@ -52,11 +56,12 @@ class Table(Generic[K, V]):
 
     def commit(self) -> None:
         self._before.clear()
+        self.touched = False
 
     def rollback(self) -> None:
         for key, row in self._before.items():
             self._set(key, row)
-        self._before.clear()
+        self.commit()
 
     def _set(self, key: K, row: V | None) -> None:
         old = self._rows.get(key)
@@ -71,13 +76,14 @@ class Table(Generic[K, V]):
 class Cell(Table[str, V]):
     """A table of one row."""
 
-    def __init__(self, initial: V) -> None:
-        super().__init__()
-        self.load({"": initial})
+    value: V
 
-    @property
-    def value(self) -> V:
-        return self[""]
+    def __init__(self, initial: V) -> None:
+        super().__init__(self._changed)
+        self.load({"": initial})
 
     def set(self, row: V) -> None:
         self.put("", row)
+
+    def _changed(self, old: V | None, new: V | None) -> None:
+        self.value = self[""]

@@ -19,6 +19,7 @@ from nodemanager.store.schema import migrate
 FILE_NAME = "state.db"
 KEPT_ENTRIES = 500_000
 CLOSE_SECONDS = 5.0
+ROWS_PER_STATEMENT = 100
 
 
 class ForeignStateError(StoreError):
@@ -79,15 +80,16 @@ class SqliteStore:
     def save(self, changes: Rows, entries: Sequence[Entry]) -> None:
         rows = [(kind, key, row) for kind, table in changes.items() for key, row in table.items()]
         with self._writing, self._errors("write"), self._writer as database:
-            database.executemany(
-                "INSERT INTO rows VALUES (?, ?, ?) ON CONFLICT (kind, key) DO UPDATE SET body = excluded.body",
+            _insert(
+                database,
+                "INSERT INTO rows VALUES {} ON CONFLICT (kind, key) DO UPDATE SET body = excluded.body",
                 [(kind, key, encode(STORED_TABLES[kind], row)) for kind, key, row in rows if row is not None],
             )
             database.executemany(
                 "DELETE FROM rows WHERE kind = ? AND key = ?", [(kind, key) for kind, key, row in rows if row is None]
             )
             if entries:
-                database.executemany("INSERT INTO journal VALUES (?, ?)", [(e.id, encode(Entry, e)) for e in entries])
+                _insert(database, "INSERT INTO journal VALUES {}", [(e.id, encode(Entry, e)) for e in entries])
                 database.execute("DELETE FROM journal WHERE id <= ?", (entries[-1].id - KEPT_ENTRIES,))
 
     def entries(self, after: int | None, limit: int) -> list[Entry]:
@@ -115,3 +117,11 @@ class SqliteStore:
             yield
         except (sqlite3.Error, OSError, ValidationError) as error:
             raise StoreError(f"can't {verb} {self.path}: {error}") from None
+
+
+def _insert(database: sqlite3.Connection, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+    """`executemany` gives up the interpreter for every row, and so crawls while another thread computes."""
+    for start in range(0, len(rows), ROWS_PER_STATEMENT):
+        some = rows[start : start + ROWS_PER_STATEMENT]
+        marks = f"({', '.join('?' * len(some[0]))})"
+        database.execute(statement.format(", ".join([marks] * len(some))), [value for row in some for value in row])

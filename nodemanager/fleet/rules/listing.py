@@ -6,7 +6,7 @@ from nodemanager.fleet import pacing
 from nodemanager.fleet.agenda import Due, Topic
 from nodemanager.fleet.commands import FindInstance, ListInstances
 from nodemanager.fleet.events import CallFailed, CallSucceeded
-from nodemanager.fleet.instances import observe, vanish
+from nodemanager.fleet.instances import is_news, observe, vanish
 from nodemanager.fleet.state import State
 from nodemanager.model.cloud import Failure
 from nodemanager.model.limits import Action
@@ -38,7 +38,8 @@ def listed(state: State, event: CallSucceeded, call: ListInstances) -> None:
     if before.error:
         state.record("cloud.listed", "The cloud can be listed again.")
     for instance in event.instances:
-        observe(state, instance)
+        if is_news(state, instance):
+            observe(state, instance)
     _note_missing(state, {instance.id for instance in event.instances}, call.asked_at)
     state.agenda.touch(Topic.REVIEW_LAUNCHES)
     if not before.has_listed:  # much has been waiting for this

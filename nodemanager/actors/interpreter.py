@@ -1,0 +1,38 @@
+"""Settings of the interpreter itself, without which a large fleet's daemon answers late."""
+
+import gc
+import sys
+import time
+
+# A call gives up the interpreter at each system call, and waits this long to get it back from a thread that computes.
+# At Python's own 5 ms, a read takes 50 ms and more while a plan is being made.
+SWITCH_SECONDS = 0.0002
+THAW_SECONDS = 3600.0
+_OLDEST = 2
+
+
+class _Freezer:
+    """The garbage collector stops every thread while it walks the whole state, so it is spared what it has seen.
+
+    A frozen object is still freed with its last reference. Only those in cycles wait for the thaw.
+    """
+
+    def __init__(self) -> None:
+        self._thawed_at = time.monotonic()
+
+    def __call__(self, phase: str, collection: dict[str, int]) -> None:
+        if collection["generation"] != _OLDEST:
+            return
+        if phase == "stop":
+            gc.freeze()
+        elif time.monotonic() > self._thawed_at + THAW_SECONDS:
+            self._thawed_at = time.monotonic()
+            gc.unfreeze()
+
+
+def favour_quick_answers() -> None:
+    """Applies to the whole process, and for good."""
+    sys.setswitchinterval(SWITCH_SECONDS)
+    if not any(isinstance(callback, _Freezer) for callback in gc.callbacks):
+        gc.callbacks.append(_Freezer())
+        gc.set_threshold(5_000, 2, 2)
