@@ -1,0 +1,86 @@
+"""The process that `benchmarks.scale` measures: the real actors, store and API, on the in-memory cloud.
+
+It prints a line of JSON for each launch and termination, and runs until it is killed or its input is closed.
+"""
+
+import json
+import logging
+import pickle
+import sys
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import nodemanager.daemon  # noqa: F401  (a real start pays for these imports)
+from nodemanager.actors.interpreter import favour_quick_answers
+from nodemanager.actors.running import RunningFleet
+from nodemanager.api.server import ApiServer
+from nodemanager.cli.serving import log_to_stderr
+from nodemanager.cloud.memory import MemoryCloud
+from nodemanager.config.reading import read_config
+from nodemanager.loading import load_offline
+from nodemanager.store.sqlite import SqliteStore
+
+
+class LastingCloud:
+    """Safe from any thread. It outlives the process, as the calls that changed it are saved and made again."""
+
+    def __init__(self, path):
+        self._cloud, self._lock = MemoryCloud(time.time), threading.Lock()
+        self._calls = path.open("a+b")
+        self._calls.seek(0)
+        while self._calls.peek(1):
+            name, argument = pickle.load(self._calls)
+            getattr(self._cloud, name)(argument)
+
+    def __getattr__(self, name):
+        def call(argument):
+            with self._lock:
+                return getattr(self._cloud, name)(argument)
+
+        return call
+
+    def launch(self, order):
+        called_at = time.monotonic()
+        with self._lock:
+            instances = self._change("launch", order)
+            token = order.user_data.partition(b" ")[0].decode()
+            ids = [instance.id for instance in instances]
+            say(launched=ids, at=called_at, token=token, scratch_bytes=order.shape.scratch_bytes)
+        return instances
+
+    def terminate(self, instance_ids):
+        with self._lock:
+            self._change("terminate", instance_ids)
+            say(terminated=instance_ids)
+
+    def _change(self, name, argument):
+        result = getattr(self._cloud, name)(argument)
+        self._calls.write(pickle.dumps((name, argument)))
+        self._calls.flush()
+        return result
+
+
+def say(**news):
+    print(json.dumps(news), flush=True)
+
+
+def main():
+    log_to_stderr(logging.INFO)
+    favour_quick_answers()
+    config = read_config(Path(sys.argv[1]))
+    loaded, state_dir = load_offline(config).setup, config.settings.daemon.state_dir
+    setup = replace(
+        loaded, write_user_data=lambda shape, token: f"{token} ".encode() + loaded.write_user_data(shape, token)
+    )
+    store, server = SqliteStore(state_dir), ApiServer(config.settings.api)
+    cloud = LastingCloud(state_dir / "cloud.pickle")
+    server.start(RunningFleet(setup, store, lambda: cloud, lambda why: say(died=why)))
+    say(serving=True)
+    sys.stdin.read()
+    server.stop()
+
+
+if __name__ == "__main__":
+    main()
