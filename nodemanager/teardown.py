@@ -22,6 +22,7 @@ from nodemanager.model.quantities import counted
 from nodemanager.model.remains import BillingInstance, BillingVolume, Remains
 from nodemanager.model.settings import Settings
 from nodemanager.model.volumes import VOLUME_TYPES, Profile
+from nodemanager.store.lock import LockedError
 from nodemanager.store.sqlite import FILE_NAME, ForeignStateError, SqliteStore
 
 _BATCH = 100
@@ -56,13 +57,11 @@ def _open_store(settings: Settings) -> SqliteStore:
         raise StoreError(f"there is no usable state in {directory} ({error.strerror})") from None
     try:
         return SqliteStore(directory)
-    except StoreError as error:
-        if isinstance(error.__context__, BlockingIOError):  # how flock says that the lock is taken
-            raise TeardownError(
-                f"a running nodemanager has locked the state in {directory}, so nothing was stopped; "
-                "give its address with --url, or end that process and run this again"
-            ) from None
-        raise
+    except LockedError:
+        raise TeardownError(
+            f"a running nodemanager has locked the state in {directory}, so nothing was stopped; "
+            "give its address with --url, or end that process and run this again"
+        ) from None
 
 
 def _check_place(store: SqliteStore, session: AwsSession) -> None:

@@ -25,9 +25,9 @@ class NamedFiles:
         try:
             return self._read(section, key)
         except FileError as error:
-            self._notes.mistake(
-                section.lines.of(key), f"{key}: {self.path(section, key)} {error}", self._advice(section, key)
-            )
+            # With a space in it, it may be the script itself, secrets and all.
+            named = "the file" if " " in section.values[key] else self.path(section, key)
+            self._notes.mistake(section.lines.of(key), f"{key}: {named} {error}", self._advice(section, key))
             return None
 
     def daemon_only_text(self, section: Section, key: str) -> str | None:

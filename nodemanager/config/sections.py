@@ -101,7 +101,9 @@ def _parsed(kind: str, written: WrittenSection, notes: Notes) -> Section:
     for entry in written.keys:
         key = key_name(entry.name)
         if key not in SCHEMA[kind]:
-            notes.mistake(entry.line, f"unknown key {quoted(entry.name)} in {section}", _instead_of(key, kind))
+            # No key is this long. A token that ends in `=` is, and may have been pasted here.
+            name = quoted(entry.name if len(entry.name) <= 24 else entry.name[:4] + "...")
+            notes.mistake(entry.line, f"unknown key {name} in {section}", _instead_of(key, kind))
         elif key in lines:
             notes.mistake(entry.line, f"{key} is repeated", f"keep this or the one on line {lines[key]}")
         else:

@@ -23,7 +23,7 @@ from nodemanager.model.reports import CONSOLE_MARKER
 
 MESSAGE = "Simulated node: its boot script was not run."
 
-_FILESYSTEM_SHARE = 0.002
+_FILESYSTEM_SHARE = 0.0011
 _FILESYSTEM_BYTES = 100 * MIB
 _USABLE_MEMORY = 0.96
 _TICK_SECONDS = 0.05

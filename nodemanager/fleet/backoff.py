@@ -135,16 +135,14 @@ def _first_in_force(state: State, keys: list[str]) -> str | None:
     return next((row.reason for row in rows if row and row.until > state.now), None)
 
 
-def _back_off(
-    state: State, launch: Launch, key: str, reason: str, delays: tuple[float, float] = REFUSAL_DELAYS
-) -> None:
+def _back_off(state: State, launch: Launch, key: str, reason: str, delays: tuple[float, float] | None = None) -> None:
     known = state.backoffs.get(key)
     if known and known.until + FORGIVEN_SECONDS < state.now:
         known = None
     if known and launch.created_at <= known.failed_at and known.until > state.now:
         return  # one more of the same attempt
     failures = known.failures + (launch.created_at > known.failed_at) if known else 1
-    first, longest = delays
+    first, longest = delays or REFUSAL_DELAYS
     delay = min(first * 2 ** min(failures - 1, 20), longest) * state.random.uniform(1, 1.2)
     state.backoffs.put(key, Backoff(key, failures, state.now, state.now + delay, reason))
     state.record("launch.backoff", f"Backing off for {format_seconds(delay)} because {reason}.", warning=True)

@@ -7,6 +7,10 @@ from typing import IO
 from nodemanager.fleet.engine import StoreError
 
 
+class LockedError(StoreError):
+    """Another process has the state."""
+
+
 def lock_directory(directory: Path) -> IO[str]:
     """The lock lasts until the file is closed, or the process ends in any way."""
     try:
@@ -18,5 +22,5 @@ def lock_directory(directory: Path) -> IO[str]:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
         file.close()
-        raise StoreError(f"another nodemanager is already running: it has locked the state in {directory}") from None
+        raise LockedError(f"another nodemanager is already running: it has locked the state in {directory}") from None
     return file

@@ -187,7 +187,7 @@ def test_l7_without_capacity_the_next_subnet_is_tried_and_then_the_next_size(sta
 
 def test_l7_the_first_choice_is_tried_again_later(start, cloud, monkeypatch):
     """Capacity comes back to the first zone, and the next launch after the back-off goes there."""
-    monkeypatch.setattr("nodemanager.fleet.backoff._back_off.__defaults__", ((1.0, 1.0),))  # in place of 10 s
+    monkeypatch.setattr("nodemanager.fleet.backoff.REFUSAL_DELAYS", (1.0, 1.0))  # in place of 10 s
     daemon = start()
     with cloud.inject("RunInstances", Fill(0), when=launch_of(zone=cloud.zones[0])):
         daemon.submit("a")

@@ -71,7 +71,7 @@ def test_free_bytes_come_from_the_disks_and_not_the_promise(cloud, nodes, instan
 
     report = wait_for(lambda: on_console(cloud, node), "a report on the console")
 
-    assert report.scratch_bytes == pytest.approx(max(raw_bytes * 0.998 - 100 * MIB, 0), abs=1)
+    assert report.scratch_bytes == pytest.approx(max(raw_bytes * 0.9989 - 100 * MIB, 0), abs=1)
     assert report.ok
     assert "Simulated" in report.message
 

@@ -49,7 +49,7 @@ class AwsSession:
         # Assuming a role calls STS, which must be the one in this region's partition.
         self._core.set_config_variable("region", settings.region)
         for service in ("ec2", "sts"):
-            self._core.register(f"after-call.{service}", _refuse_foreign_reply)
+            self._core.register(f"before-parse.{service}", _refuse_foreign_reply)
         self._clients: dict[tuple[str, str], Any] = {}
         self._lock = threading.RLock()  # boto3's clients are thread-safe, but its sessions are not
 
@@ -110,10 +110,8 @@ class AwsSession:
 
 def _refuse_foreign_reply(**call: Any) -> None:
     """botocore reads any well-formed XML, a proxy's sign-in page say, as an empty answer."""
-    response, action = call["http_response"], call["model"].name
-    if response.status_code >= 300 or response.raw is None:  # an error, or botocore's Stubber
-        return
-    if f"<{action}Response".encode() not in response.content:
+    response, action = call["response_dict"], call["operation_model"].name
+    if response["status_code"] < 300 and f"<{action}Response".encode() not in response["body"]:
         raise unreadable_reply(f"it is no answer to {action}; check endpoint_url and any proxy")
 
 
