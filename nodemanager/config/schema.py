@@ -26,7 +26,7 @@ from nodemanager.model.allowance import ALLOWANCES
 from nodemanager.model.machines import ARCHES
 from nodemanager.model.quantities import GIB
 from nodemanager.model.roles import role_problem
-from nodemanager.model.settings import PERMISSIONS
+from nodemanager.model.settings import PERMISSIONS, Packing
 from nodemanager.model.volumes import VOLUME_TYPES
 
 
@@ -62,6 +62,8 @@ SCHEMA: Mapping[str, Mapping[str, Parser[object]]] = {
         "idle_timeout": seconds,
         "boot_timeout": positive(seconds),
         "silence_timeout": positive(seconds),
+        "packing": one_of(list(Packing)),
+        "gather_time": seconds,
         "keep_failed": seconds,
         "default_time_limit": positive(seconds),
     },

@@ -8,7 +8,15 @@ from nodemanager.config.files import NamedFiles
 from nodemanager.config.notes import Notes
 from nodemanager.config.principals import read_principals
 from nodemanager.config.sections import Section, Sections
-from nodemanager.model.settings import ApiSettings, Caps, CloudSettings, DaemonSettings, ScratchSettings, Settings
+from nodemanager.model.settings import (
+    ApiSettings,
+    Caps,
+    CloudSettings,
+    DaemonSettings,
+    Packing,
+    ScratchSettings,
+    Settings,
+)
 
 _CERTIFICATE = "BEGIN CERTIFICATE-----"
 _PRIVATE_KEY = "PRIVATE KEY-----"
@@ -55,7 +63,8 @@ def _daemon(section: Section, files: NamedFiles) -> DaemonSettings:
         state_dir=files.path(section, "state_dir") or DaemonSettings().state_dir,
         caps=Caps(**caps),
         **section.pick("poll_time", "idle_timeout", "boot_timeout", "silence_timeout"),
-        **section.pick("keep_failed", "default_time_limit"),
+        **section.pick("keep_failed", "default_time_limit", "gather_time"),
+        packing=Packing(section.values.get("packing", Packing.LIFETIME)),
     )
 
 

@@ -1,9 +1,15 @@
 """The config file's sections, other than sizes and profiles, as checked values. Times are seconds."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 
 PERMISSIONS = ("view", "request", "operate", "allocate", "import")
+
+
+class Packing(StrEnum):
+    LIFETIME = "lifetime"  # the least bill, as jobs end at different times
+    TIGHT = "tight"  # the least dollars an hour
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +33,13 @@ class DaemonSettings:
     silence_timeout: float = 30.0  # a node not heard from for this long takes no new work
     keep_failed: float = 0.0  # how long a node that failed to boot is kept for a look
     default_time_limit: float | None = None
+    packing: Packing = Packing.LIFETIME
+    gather_time: float | None = None  # see `gathering`
+
+    @property
+    def gathering(self) -> float:
+        """After a launch, how long new requests are gathered so that they can be planned together."""
+        return min(self.poll_time, 10.0) if self.gather_time is None else self.gather_time
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nodemanager.model.requests import Job, Needs
-from nodemanager.model.settings import Caps
+from nodemanager.model.settings import Caps, Packing
 from nodemanager.model.sizes import Shape, Size
 from nodemanager.planning.usage import Usage
 
@@ -26,6 +26,7 @@ class Problem:
     usage: Usage = field(default_factory=Usage)
     allowed: Mapping[str, Allowed] = field(default_factory=dict)  # by size; one left out has no limit of its own
     allowed_in_all: Allowed | None = None
+    packing: Packing = Packing.LIFETIME
 
 
 @dataclass(frozen=True, slots=True)
