@@ -3,20 +3,25 @@
 import base64
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from nodemanager.boot.user_data import UserDataTooLargeError, write_user_data
 from nodemanager.cloud.catalog.cache import CacheError, cache_path, read_cache, write_cache
 from nodemanager.cloud.catalog.facts import offline_facts, online_facts
+from nodemanager.cloud.catalog.price_book import Market
+from nodemanager.cloud.catalog.pricing import PriceLookup
 from nodemanager.cloud.catalog.survey import Question, Survey
 from nodemanager.config.errors import ConfigError, Mistake
 from nodemanager.config.matching import type_names
+from nodemanager.config.pricing import quote_for
 from nodemanager.config.resolving import image_id_of, resolve
 from nodemanager.config.values import Config
 from nodemanager.fleet.setup import Setup
 from nodemanager.model.cloud import CloudError, Failure
 from nodemanager.model.machines import Facts
+from nodemanager.model.prices import Quotes
 from nodemanager.model.quantities import format_time
 from nodemanager.model.shaping import shape_of
 from nodemanager.model.sizes import Size
@@ -27,6 +32,10 @@ if TYPE_CHECKING:
 # As hard to compress as a real token, and twice its 43 characters: other tokens and sizes pack a few bytes worse.
 _SAMPLE_TOKEN = base64.urlsafe_b64encode(hashlib.sha512().digest()).decode().rstrip("=")
 
+PRICE_WAIT_SECONDS = 2.0
+# For a named type with no older price to fall back on, giving up would refuse the config.
+NEEDED_PRICE_WAIT_SECONDS = 20.0
+
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
@@ -34,6 +43,7 @@ class Loaded:
     setup: Setup
     account: str | None  # None offline
     warnings: tuple[str, ...]  # the config's own among them
+    price_problems: tuple[str, ...] = ()  # those of the warnings that say why prices are old or missing
 
 
 def load_offline(config: Config) -> Loaded:
@@ -44,7 +54,8 @@ def load_offline(config: Config) -> Loaded:
     except CacheError as error:
         cached = None
         warnings.append(str(error))
-    return _load(config, offline_facts(cached, config.settings.cloud.region), None, warnings)
+    facts = offline_facts(cached, config.settings.cloud.region)
+    return _load(config, facts, _quotes(config, facts, None), None, warnings)
 
 
 def load_online(config: Config, session: "AwsSession", admit: Callable[[str], None] = lambda account: None) -> Loaded:
@@ -64,13 +75,15 @@ def load_online(config: Config, session: "AwsSession", admit: Callable[[str], No
         if cached is None:
             raise
         warning = f"the cloud did not answer ({error}), so the cache of {format_time(cached.taken_at)} is used"
-        return _load(config, online_facts(cached, region), cached.account, [warning])
+        facts = online_facts(cached, region)
+        return _load(config, facts, _quotes(config, facts, None), cached.account, [warning])
+    facts = online_facts(survey, region)
     # Loaded first, so that a bad edit does not replace what the last good config needs.
-    loaded = _load(config, online_facts(survey, region), account, [])
+    loaded = _load(config, facts, _quotes(config, facts, session), account, [])
     try:
         write_cache(cache_path(config.settings), survey)
     except CacheError as error:
-        return Loaded(config, loaded.setup, account, (*loaded.warnings, str(error)))
+        return replace(loaded, warnings=(*loaded.warnings, str(error)))
     return loaded
 
 
@@ -91,13 +104,42 @@ def _stand_in(config: Config, question: Question, account: str | None) -> Survey
     return cached if cached and cached.answers(question) and account in (None, cached.account) else None
 
 
-def _load(config: Config, facts: Facts, account: str | None, warnings: Sequence[str]) -> Loaded:
-    resolved, settings = resolve(config, facts), config.settings
+def _quotes(config: Config, facts: Facts, session: "AwsSession | None") -> Quotes:
+    """Without a session, the cache's alone."""
+    lookup = PriceLookup(cache_path(config.settings, "prices"))
+    zones = {facts.zones[subnet_id] for subnet_id in config.settings.cloud.subnet_ids if subnet_id in facts.zones}
+    if session:
+        needed = _lacks_a_price(config, facts, lookup.quotes(zones, online=False))
+        lookup.refresh(session, _unpriced(config, facts), NEEDED_PRICE_WAIT_SECONDS if needed else PRICE_WAIT_SECONDS)
+    return lookup.quotes(zones, online=session is not None)
+
+
+def _unpriced(config: Config, facts: Facts) -> dict[Market, set[str]]:
+    """A preemptible type is wanted in both markets, as its on-demand price stands in for a missing spot price."""
+    wanted: dict[Market, set[str]] = {market: set() for market in Market}
+    for section in config.sizes:
+        if section.price is None:
+            names = {name for glob in type_names(section) for name in facts.instance_types if fnmatchcase(name, glob)}
+            for market in Market if section.preemptible else (Market.ON_DEMAND,):
+                wanted[market] |= names
+    return wanted
+
+
+def _lacks_a_price(config: Config, facts: Facts, quotes: Quotes) -> bool:
+    return any(
+        name in facts.instance_types and quote_for(section, name, facts, quotes) is None
+        for section in config.sizes
+        for name in type_names(section)
+    )
+
+
+def _load(config: Config, facts: Facts, quotes: Quotes, account: str | None, warnings: Sequence[str]) -> Loaded:
+    resolved, settings = resolve(config, facts, quotes), config.settings
     _check_user_data(config, resolved.sizes)
     setup = Setup(
         settings, resolved.sizes, lambda shape, token: write_user_data(shape, settings, token), resolved.subnets
     )
-    return Loaded(config, setup, account, (*config.warnings, *warnings, *resolved.warnings))
+    return Loaded(config, setup, account, (*config.warnings, *warnings, *resolved.warnings), quotes.problems)
 
 
 def _check_user_data(config: Config, sizes: Sequence[Size]) -> None:

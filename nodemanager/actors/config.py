@@ -1,4 +1,7 @@
-"""Rereads the config when it, or a file that it names, changes. A bad one leaves the last good one in force."""
+"""Rereads the config when it, or a file that it names, changes, and keeps its prices fresh.
+
+A bad config leaves the last good one in force.
+"""
 
 import logging
 import math
@@ -11,7 +14,7 @@ from nodemanager.actors.clock import Clock
 from nodemanager.actors.messages import Tick
 from nodemanager.config.errors import ConfigError
 from nodemanager.config.values import Config
-from nodemanager.fleet.events import ConfigRejected, Fact, Reconfigured
+from nodemanager.fleet.events import ConfigRejected, Fact, Reconfigured, Repriced
 from nodemanager.loading import Loaded
 from nodemanager.model.cloud import CloudError
 
@@ -22,6 +25,9 @@ LOOK_SECONDS = 0.5
 # A rejected config is tried again unasked, as the mistake may be in a file that isn't watched yet, or in the cloud.
 READ_RETRY_SECONDS = 1.0
 LOAD_RETRY_SECONDS = 30.0
+REPRICE_SECONDS = 3 * 3600.0
+# The first time after a load is sooner, for prices that came too late for it or not at all.
+FIRST_REPRICE_SECONDS = 300.0
 
 Stamps = dict[Path, tuple[int, int, int] | None]
 
@@ -44,6 +50,8 @@ class ConfigWatcher:
         self._look_at = 0.0
         self._retry_at = math.inf
         self._rejection: str | None = None
+        self._reprice_at: float | None = None
+        self._price_warnings: tuple[str, ...] = ()
 
     def ask(self) -> None:
         self._asked.set()
@@ -57,6 +65,11 @@ class ConfigWatcher:
         before, self._last_seen = self._last_seen, stamps_of(self._last_seen)
         if asked or (before == self._last_seen and (before != self._read_as or now >= self._retry_at)):
             self._reread(now)
+        elif self._reprice_at is None:
+            self._reprice_at = now + FIRST_REPRICE_SECONDS
+        elif now >= self._reprice_at and self._rejection is None and self._last_seen == self._read_as:
+            self._reprice_at = now + REPRICE_SECONDS
+            self._reprice()
 
     def blame(self, error: BaseException) -> None:
         """`look` has raised this. Its text goes unsaid, as it may quote any file that was read."""
@@ -86,8 +99,25 @@ class ConfigWatcher:
         else:
             for warning in loaded.warnings:
                 log.warning("%s", warning)
-            self._rejection = None
+            self._rejection = self._reprice_at = None
             self._report(Reconfigured(loaded.setup))
+
+    def _reprice(self) -> None:
+        """Nothing was edited, so a failure rejects nothing, and only what is news is logged."""
+        try:
+            config = self._read()
+            if stamps_of(config.files) != self._read_as:
+                return  # an edit, which will bring its own prices
+            loaded = self._load(config)
+        except (ConfigError, CloudError) as error:
+            warnings: tuple[str, ...] = (f"prices stay as they are, as they could not be refreshed: {error}",)
+        else:
+            warnings = loaded.price_problems
+            self._report(Repriced({size.id: size.instance_price for size in loaded.setup.sizes}))
+        for warning in warnings:
+            if warning not in self._price_warnings:
+                log.warning("%s", warning)
+        self._price_warnings = warnings
 
     def _reject(self, why: str, retry_at: float = math.inf) -> None:
         self._retry_at = retry_at

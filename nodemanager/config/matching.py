@@ -6,8 +6,10 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from nodemanager.config.findings import Findings
+from nodemanager.config.pricing import quote_for
 from nodemanager.config.values import SizeSection
 from nodemanager.model.machines import DEFAULT_ARCH, Facts, Image, InstanceStorage, InstanceType, is_pattern
+from nodemanager.model.prices import Quotes
 from nodemanager.model.quantities import GB
 
 # The tables round some disks by about 1%, which is no reason to doubt the file.
@@ -19,7 +21,9 @@ def type_names(section: SizeSection) -> list[str]:
     return [name.lower() for name in section.instance_types]
 
 
-def types_of(section: SizeSection, image: Image | None, facts: Facts, findings: Findings) -> list[InstanceType]:
+def types_of(
+    section: SizeSection, image: Image | None, facts: Facts, quotes: Quotes, findings: Findings
+) -> list[InstanceType]:
     """Each type once, in the file's order; a pattern's by family, the smallest first."""
     names = type_names(section)
     found: dict[str, InstanceType] = {}
@@ -27,7 +31,7 @@ def types_of(section: SizeSection, image: Image | None, facts: Facts, findings: 
         if is_pattern(name):
             matches = _matching(name, section, facts, findings)
             # A type that is also named outright is never skipped: what is wrong with it is an error.
-            kept = [m for m in matches if m.name not in names and _suits(m, section, image, facts, findings)]
+            kept = [m for m in matches if m.name not in names and _suits(m, section, image, facts, quotes, findings)]
             found |= {machine.name: machine for machine in kept}
         elif machine := _named(name, section, facts, findings):
             found[name] = machine
@@ -45,11 +49,13 @@ def _matching(pattern: str, section: SizeSection, facts: Facts, findings: Findin
     return sorted(matches, key=lambda machine: (machine.name.partition(".")[0], machine.vcpus, machine.name))
 
 
-def _suits(machine: InstanceType, section: SizeSection, image: Image | None, facts: Facts, findings: Findings) -> bool:
+def _suits(
+    machine: InstanceType, section: SizeSection, image: Image | None, facts: Facts, quotes: Quotes, findings: Findings
+) -> bool:
     arch = section.arch or (image.arch if image else machine.arch)
     if machine.arch != arch:
         reason = f"are not {arch}"
-    elif section.price is None and machine.name not in facts.prices:
+    elif quote_for(section, machine.name, facts, quotes) is None:
         reason = "have no known price"
     else:
         return True

@@ -6,11 +6,13 @@ from fractions import Fraction
 from nodemanager.config.errors import ConfigError
 from nodemanager.config.findings import Findings
 from nodemanager.config.matching import type_names, types_of
+from nodemanager.config.pricing import price_of
 from nodemanager.config.values import Config, SizeSection
 from nodemanager.model.allowance import free_bytes_from
 from nodemanager.model.cloud import Subnet
 from nodemanager.model.devices import root_size_gib
 from nodemanager.model.machines import Facts, Image, InstanceType, is_pattern
+from nodemanager.model.prices import Quotes
 from nodemanager.model.quantities import counted, format_bytes
 from nodemanager.model.settings import Settings
 from nodemanager.model.shaping import UnbuildableError, shape_of
@@ -28,10 +30,10 @@ class Resolved:
     warnings: tuple[str, ...]
 
 
-def resolve(config: Config, facts: Facts) -> Resolved:
+def resolve(config: Config, facts: Facts, quotes: Quotes) -> Resolved:
     """Raises ConfigError with every mistake."""
     findings = Findings(config)
-    offered = [(section, size) for section in config.sizes for size in _sizes_of(section, facts, findings)]
+    offered = [(section, size) for section in config.sizes for size in _sizes_of(section, facts, quotes, findings)]
     subnets = _subnets(facts, findings)
     _check_caps(offered, findings)
     if config.sizes and not offered and not findings.mistakes:
@@ -42,18 +44,19 @@ def resolve(config: Config, facts: Facts) -> Resolved:
         )
     if findings.mistakes:
         raise ConfigError(findings.mistakes)
-    return Resolved(tuple(size for _, size in offered), subnets, findings.warnings)
+    return Resolved(tuple(size for _, size in offered), subnets, (*quotes.problems, *findings.warnings))
 
 
 def image_id_of(section: SizeSection, settings: Settings) -> str | None:
     return section.image_id or settings.cloud.image_id
 
 
-def _sizes_of(section: SizeSection, facts: Facts, findings: Findings) -> list[Size]:
+def _sizes_of(section: SizeSection, facts: Facts, quotes: Quotes, findings: Findings) -> list[Size]:
     image = _image_of(section, facts, findings)
     sizes = []
-    for machine in types_of(section, image, facts, findings):
-        size = _size(section, machine, image, _price(section, machine, facts, findings), findings.config.settings)
+    for machine in types_of(section, image, facts, quotes, findings):
+        price = price_of(section, machine.name, facts, quotes, findings)
+        size = _size(section, machine, image, price, findings.config.settings)
         _check_against_type(section, size, findings)
         _check_arch(section, size, findings)
         _note_fallback(section, machine, facts, findings)
@@ -110,22 +113,6 @@ def _image_of(section: SizeSection, facts: Facts, findings: Findings) -> Image |
             f"write {least_gib} or more, or leave it out",
         )
     return image
-
-
-def _price(section: SizeSection, machine: InstanceType, facts: Facts, findings: Findings) -> float:
-    if section.price is not None:
-        return section.price
-    if machine.name not in facts.prices:
-        findings.refuse(
-            section.line_of("price"),
-            f"the price of {machine.name} in {findings.config.settings.cloud.region} is not known",
-            "give it a section with `price =` and its dollars an hour",
-        )
-        return 0.0  # only so that the size's other mistakes are found too
-    findings.warn(f"the file gives no price for these, so they come from {facts.price_source}", machine.name)
-    if section.preemptible:
-        findings.warn("these preemptible sizes give no price, so they are priced as on demand", section.id)
-    return facts.prices[machine.name]
 
 
 def _note_fallback(section: SizeSection, machine: InstanceType, facts: Facts, findings: Findings) -> None:

@@ -11,9 +11,11 @@ from nodemanager.fleet.rules import (
     history,
     launches,
     listing,
+    making_room,
     operator,
     placement,
     reports,
+    repricing,
     requests,
     retirement,
     scaling,
@@ -35,6 +37,7 @@ _HANDLERS: dict[type, Callable[[State, Any], object]] = {
     events.Started: continuity.started,
     events.Resumed: continuity.resumed,
     events.Reconfigured: continuity.reconfigured,
+    events.Repriced: repricing.repriced,
     events.ConfigRejected: continuity.config_rejected,
     events.Planned: scaling.planned,
     events.PlanFailed: scaling.plan_failed,
@@ -61,6 +64,7 @@ _SETTLING: tuple[Callable[[State, Due], None], ...] = (
     retirement.drain_outdated,
     retirement.drain_above_caps,
     placement.place,
+    making_room.make_room,
     placement.make_ready,
 )
 # These reach the outside world, so they wait until the rules above have nothing more to change.

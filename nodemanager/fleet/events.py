@@ -1,5 +1,6 @@
 """Everything that the core can be told."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -116,6 +117,11 @@ class Reconfigured:
 
 
 @dataclass(frozen=True, slots=True)
+class Repriced:
+    prices: Mapping[str, float]  # of the instance alone, by size
+
+
+@dataclass(frozen=True, slots=True)
 class ConfigRejected:
     mistakes: str
 
@@ -144,5 +150,5 @@ class CallFailed:
     error: CloudError
 
 
-Fact = Started | Resumed | Reconfigured | ConfigRejected | Planned | PlanFailed | CallSucceeded | CallFailed
+Fact = Started | Resumed | Reconfigured | Repriced | ConfigRejected | Planned | PlanFailed | CallSucceeded | CallFailed
 Event = Call | Fact

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from nodemanager.actors.config import LOAD_RETRY_SECONDS, LOOK_SECONDS, ConfigWatcher, stamps_of
+from nodemanager.actors.config import LOAD_RETRY_SECONDS, LOOK_SECONDS, REPRICE_SECONDS, ConfigWatcher, stamps_of
 from nodemanager.config.reading import read_config
-from nodemanager.fleet.events import ConfigRejected
+from nodemanager.fleet.events import ConfigRejected, Repriced
 from nodemanager.loading import load_offline
 from nodemanager.model.cloud import CloudError, Failure
 
@@ -73,3 +73,15 @@ def test_many_signals_make_one_rereading(rig):
         rig.watcher.ask()
     rig.look(10)
     assert len(rig.facts) == 1
+
+
+def test_prices_are_refreshed_every_few_hours_and_a_failure_is_logged_once(rig, caplog):
+    rig.look(10)
+    assert rig.loads == 0
+    rig.watcher.look(REPRICE_SECONDS)
+    rig.watcher.look(REPRICE_SECONDS + 60)
+    rig.cloud_error = CloudError(Failure.UNKNOWN, "Timeout", "no answer")
+    for turn in (2, 3, 4):
+        rig.watcher.look(turn * REPRICE_SECONDS)
+    assert (rig.facts, rig.loads) == ([Repriced({"m4.large": 0.1})], 4)
+    assert ["Timeout" in message for message in caplog.messages] == [True]

@@ -6,6 +6,7 @@ from nodemanager.config.errors import ConfigError
 from nodemanager.config.reading import read_config
 from nodemanager.config.resolving import resolve
 from nodemanager.model.machines import Facts, Image, ImageDevice
+from nodemanager.model.prices import Quotes
 from nodemanager.model.quantities import GB, GIB, TIB
 from nodemanager.model.shaping import shape_of
 from tests.support.instance_types import parsed_types
@@ -26,7 +27,7 @@ def resolved(tmp_path):
             prices=dict.fromkeys(PRICED, 0.1),
             familiar_names=PRICED,
         )
-        return resolve(read_config(path), replace(facts, online=online))
+        return resolve(read_config(path), replace(facts, online=online), Quotes())
 
     return run
 

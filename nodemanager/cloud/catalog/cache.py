@@ -1,32 +1,53 @@
-"""The last survey of a region and endpoint, on disk."""
+"""The last survey of a region and endpoint, and its prices, on disk."""
 
 import hashlib
 import os
 import tempfile
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 from pydantic import TypeAdapter
 
+from nodemanager.cloud.catalog.price_book import PriceBook
 from nodemanager.cloud.catalog.survey import Survey
 from nodemanager.model.settings import Settings
 
-_FORMAT = 1  # part of the file's name: raise it when Survey changes, and older caches are passed over
+T = TypeVar("T")
+
+_FORMAT = 1  # part of the files' names: raise it when Survey or PriceBook changes, and older caches are passed over
 _SURVEY = TypeAdapter(Survey)
+_PRICES = TypeAdapter(PriceBook)
 
 
 class CacheError(Exception):
     """The cache can't be read or written. Nothing but speed and offline accuracy depends on it."""
 
 
-def cache_path(settings: Settings) -> Path:
+def cache_path(settings: Settings, kind: str = "catalog") -> Path:
     endpoint = hashlib.sha256((settings.cloud.endpoint_url or "").encode()).hexdigest()[:8]
-    return settings.daemon.state_dir / f"catalog-{_FORMAT}-{quote(settings.cloud.region, safe='')}-{endpoint}.json"
+    return settings.daemon.state_dir / f"{kind}-{_FORMAT}-{quote(settings.cloud.region, safe='')}-{endpoint}.json"
 
 
 def read_cache(path: Path) -> Survey | None:
+    return _read(path, _SURVEY)
+
+
+def write_cache(path: Path, survey: Survey) -> None:
+    _write(path, _SURVEY.dump_json(survey))
+
+
+def read_prices(path: Path) -> PriceBook:
+    return _read(path, _PRICES) or PriceBook()
+
+
+def write_prices(path: Path, book: PriceBook) -> None:
+    _write(path, _PRICES.dump_json(book))
+
+
+def _read(path: Path, form: TypeAdapter[T]) -> T | None:
     try:
-        return _SURVEY.validate_json(path.read_bytes(), strict=True)
+        return form.validate_json(path.read_bytes(), strict=True)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -35,10 +56,10 @@ def read_cache(path: Path) -> Survey | None:
         raise CacheError(f"the cache {path} is damaged and was passed over; `check --cloud` rewrites it") from error
 
 
-def write_cache(path: Path, survey: Survey) -> None:
+def _write(path: Path, content: bytes) -> None:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _replace(path, _SURVEY.dump_json(survey))
+        _replace(path, content)
     except OSError as error:
         raise CacheError(f"the cache {path} can't be written ({error.strerror})") from error
 

@@ -1,0 +1,63 @@
+"""The prices that the cloud has given, each with its date."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nodemanager.model.prices import Quote
+from nodemanager.model.quantities import format_time
+
+EVERY_ZONE = "*"
+
+ZonePrices = dict[str, float]
+
+
+class Market(StrEnum):
+    ON_DEMAND = "on-demand"
+    SPOT = "spot"
+
+
+FRESH_SECONDS = {Market.ON_DEMAND: 24 * 3600, Market.SPOT: 3600}
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    asked_at: float
+    by_zone: ZonePrices  # empty where the cloud had no price, so that each start need not ask again
+
+    def is_fresh(self, market: Market, now: float) -> bool:
+        return 0 <= now - self.asked_at < FRESH_SECONDS[market]
+
+    def highest_in(self, zones: Collection[str]) -> float | None:
+        """A node may land in any of the zones, so only the highest price keeps a cap. No zones means all."""
+        usable = (price for zone, price in self.by_zone.items() if not zones or zone == EVERY_ZONE or zone in zones)
+        return max(usable, default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class PriceBook:
+    listings: dict[Market, dict[str, Listing]] = field(default_factory=dict)  # then by instance type
+
+    def due(self, market: Market, names: Iterable[str], now: float) -> list[str]:
+        """Those of these types that are worth asking about."""
+        known = self.listings.get(market, {})
+        return sorted(name for name in names if name not in known or not known[name].is_fresh(market, now))
+
+    def with_answer(
+        self, market: Market, asked: Iterable[str], answer: Mapping[str, ZonePrices], now: float
+    ) -> "PriceBook":
+        """An old price outlasts an answer that lacks its type, or that type's size would drop out of a pattern."""
+        known = self.listings.get(market, {})
+        priced = {name: listing for name, listing in known.items() if listing.by_zone}
+        unlisted = {name: Listing(now, {}) for name in asked}
+        listed = {name: Listing(now, by_zone) for name, by_zone in answer.items()}
+        return PriceBook({**self.listings, market: known | unlisted | priced | listed})
+
+    def quotes(self, market: Market, zones: Collection[str], now: float | None) -> dict[str, Quote]:
+        """Without `now`, as when the cloud is not asked, none passes for today's price."""
+        quotes = {}
+        for name, listing in self.listings.get(market, {}).items():
+            if price := listing.highest_in(zones):
+                fresh = now is not None and listing.is_fresh(market, now)
+                quotes[name] = Quote(price, None if fresh else f"the cache of {format_time(listing.asked_at)}")
+        return quotes
