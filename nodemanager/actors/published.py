@@ -14,7 +14,7 @@ from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node, NodeLog
 from nodemanager.model.requests import Request, RequestState
 
-_TABLES = ("requests", "nodes", "logs", "health", "troubles", "waiting_reasons")
+_TABLES = ("requests", "nodes", "logs", "health", "troubles", "waiting_reasons", "claims")
 
 
 class Published:
@@ -60,6 +60,8 @@ class Published:
                 return request
             # Like requests share one reason, so that a change of it doesn't rewrite them all.
             reason = self._tables["waiting_reasons"].get(request.needs)
+            if reason is None and (claim := self._tables["claims"].get("")):
+                reason = claim.blocked.reason_for_others
         return replace(request, reason=reason) if reason else request
 
     def node(self, node_id: str) -> NodeView | None:

@@ -8,6 +8,7 @@ from nodemanager.fleet.agenda import Due
 from nodemanager.fleet.rules import (
     consoles,
     continuity,
+    explaining,
     history,
     launches,
     listing,
@@ -28,6 +29,7 @@ _HANDLERS: dict[type, Callable[[State, Any], object]] = {
     events.Submit: requests.submit,
     events.Extend: requests.extend,
     events.Release: requests.release,
+    events.Explain: explaining.explain,
     events.Reported: reports.reported,
     events.Drain: operator.drain,
     events.Hold: operator.hold,

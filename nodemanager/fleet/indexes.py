@@ -1,14 +1,22 @@
 """Look-ups that follow from the tables."""
 
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
+from itertools import islice
 from typing import Generic, TypeVar
+from zlib import crc32
 
 from nodemanager.fleet.records import Launch
 from nodemanager.model.nodes import Node, NodeState
+from nodemanager.model.quantities import GIB
 from nodemanager.model.requests import Needs, Request, RequestState
+from nodemanager.planning.filtering import Room
+from nodemanager.planning.offers import amounts_of
+from nodemanager.planning.scoring import RoomIndex
 from nodemanager.planning.usage import Usage
+from nodemanager.planning.vectors import Vectors
 
 K = TypeVar("K")
+RECENT_REQUESTS = 200
 
 
 class Groups(Generic[K]):
@@ -23,8 +31,8 @@ class Groups(Generic[K]):
     def __contains__(self, key: K) -> bool:
         return key in self._groups
 
-    def __bool__(self) -> bool:
-        return bool(self._groups)
+    def __len__(self) -> int:
+        return len(self._groups)
 
     def keys(self) -> list[K]:
         return list(self._groups)
@@ -34,6 +42,9 @@ class Groups(Generic[K]):
 
     def first(self, key: K) -> str:
         return next(iter(self._groups[key]))
+
+    def part(self, key: K, start: int, count: int) -> list[str]:
+        return list(islice(self._groups.get(key, ()), start, start + count))
 
     def move(self, member: str, old: K | None, new: K | None, *, to_front: bool = False) -> None:
         if old == new:
@@ -64,12 +75,36 @@ class Indexes:
         self.held_nodes = 0
         self.unstopped_nodes = 0
         self.usage = Usage()
+        self.held_usage = Usage()
+        self.rooms = RoomIndex()
+        self.arrivals: deque[tuple[float, Needs]] = deque(maxlen=RECENT_REQUESTS)  # of those that have been served
+        self._demand: Vectors[Needs] = Vectors(6)  # each waiting group's amounts, role and age
+
+    def oldest_groups_within(self, room: Room, most: int) -> list[Needs]:
+        free = (room.cores, room.ram_bytes / GIB, room.gpus, room.scratch_bytes / GIB)
+        columns = self._demand.columns
+        fits = columns[4] == _role_number(room.role)
+        for column, amount in zip(columns, free, strict=False):
+            fits &= column <= amount
+        (slots,) = fits.nonzero()
+        if len(slots) > most:
+            slots = slots[columns[5, slots].argpartition(most)[:most]]
+        return [self._demand.keys[slot] for slot in slots]
 
     def request_changed(self, request_id: str, old: Request | None, new: Request | None) -> None:
         # A request that waits again was here before the rest.
-        self.waiting.move(request_id, _waiting_needs(old), _waiting_needs(new), to_front=old is not None)
+        waited, waits = _waiting_needs(old), _waiting_needs(new)
+        self.waiting.move(request_id, waited, waits, to_front=old is not None)
+        if waited and waited not in self.waiting:
+            self._demand.drop(waited)
+        if new and waits and self.waiting.first(waits) == request_id:
+            self._demand.put(waits, (*amounts_of(waits), _role_number(waits.role), new.serial))
+        if new and new.placed_at is not None and (old is None or waited):
+            self.arrivals.append((new.created_at, new.needs))
         self.held_on.move(request_id, held_node(old), held_node(new))
-        self.requests_in.move(request_id, old.state if old else None, new.state if new else None)
+        self.requests_in.move(
+            request_id, old.state if old else None, new.state if new else None, to_front=bool(old and waits)
+        )
 
     def node_changed(self, node_id: str, old: Node | None, new: Node | None) -> None:
         self.nodes_in.move(node_id, old.state if old else None, new.state if new else None)
@@ -99,12 +134,18 @@ class Indexes:
         self.usage = self.usage.plus(node.shape, sign)
         self.staying[node.shape.size] += sign * node.staying
         self.starting[node.shape.size] += sign * (node.state is NodeState.LAUNCHING or node.awaits_first_report)
-        self.held_nodes += sign * node.held
+        if node.held:
+            self.held_nodes += sign
+            self.held_usage = self.held_usage.plus(node.shape, sign)
         self.unstopped_nodes += sign * (node.stop_error is not None)
 
 
 def held_node(request: Request | None) -> str | None:
     return request.node if request and request.state in (RequestState.PLACED, RequestState.READY) else None
+
+
+def _role_number(role: str) -> int:
+    return crc32(role.encode())
 
 
 def _waiting_needs(request: Request | None) -> Needs | None:

@@ -16,7 +16,8 @@ def judge_first_report(state: State, node: Node, report: Report) -> Node:
     node = hold_if_in_unknown_use(state, node, report)
     if cause := _shortcoming(node, report):
         return lifecycle.fail_boot(state, node, cause)
-    backoff.size_proved(state, node.shape.size, node.recipe)
+    if node.id not in state.index.held_on:  # otherwise the proof is that a request begins
+        backoff.size_proved(state, node.shape.size, node.recipe)
     free, took = format_bytes(report.scratch_bytes), format_seconds(state.now - (node.launched_at or state.now))
     state.record("node.ready", f"{node.id} is ready after {took}, with {free} of scratch free.", node)
     directories = report.directories or frozenset()
@@ -34,11 +35,12 @@ def judge_first_report(state: State, node: Node, report: Report) -> Node:
 def hold_if_in_unknown_use(state: State, node: Node, report: Report) -> Node:
     """Only for the first report heard from a node in a run, so a job can't keep nodes alive by forging one."""
     known = {row.directory for row in state.requests_on(node)} | {row.directory for row in node.leftovers}
-    if (
-        node.held
-        or node.vouched_for
-        or not (names := sorted(filter(is_directory_name, (report.directories or set()) - known)))
-    ):
+    if node.ready_at is None:
+        known.clear()  # it has been told to make none, so a later state than this one has heard from it
+    names = sorted(filter(is_directory_name, (report.directories or set()) - known - set(node.excused)))
+    if node.vouched_for:
+        return state.save_node(replace(node, vouched_for=False, excused=tuple(names)))
+    if node.held or not names:
         return node
     reason = f"It has the directory {names[0]} of a request that this state doesn't know, so it is held."
     state.record("node.held", f"Was the state restored from a backup? {node.id}: {reason}", node, warning=True)

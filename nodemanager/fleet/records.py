@@ -1,10 +1,14 @@
 """The core's own rows, beside requests and nodes. A field added to a stored row needs a default."""
 
+import math
 from dataclasses import dataclass, field
 
+from nodemanager.fleet.agenda import Topic
+from nodemanager.fleet.setup import Setup
 from nodemanager.model.cloud import LaunchOrder, Subnet
 from nodemanager.model.reports import CHECK_IN_SECONDS
 from nodemanager.model.sizes import Shape
+from nodemanager.planning.problem import Blocked
 
 # Stored
 
@@ -60,6 +64,25 @@ class Sight:
     @property
     def has_listed(self) -> bool:
         return self.listed_at is not None and self.listed_at >= self.watching_since
+
+
+@dataclass(frozen=True, slots=True)
+class Planning:
+    setup: Setup | None = None  # while a plan is being made, the one that it is for
+    wanted: Topic | None = None  # why another is wanted after it
+    skip: int = 0  # of the waiting requests: how many it passes over, covers, and leaves for the next
+    asked: int = 0
+    left_out: int = 0
+    launched_at: float = -math.inf  # when a plan last brought new nodes
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Of the request that room is being made for."""
+
+    blocked: Blocked
+    review_at: float
+    reviews: int = 0
 
 
 @dataclass(frozen=True, slots=True)

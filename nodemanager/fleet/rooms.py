@@ -6,6 +6,7 @@ from nodemanager.model.nodes import Node
 from nodemanager.model.reports import CHECK_IN_SECONDS
 from nodemanager.model.requests import Request, RequestState
 from nodemanager.planning.filtering import Room
+from nodemanager.planning.lifetimes import outlook
 
 REPORTS_PER_SECOND = 200
 LONGEST_INTERVAL = 60
@@ -45,7 +46,24 @@ def room_on(state: State, node: Node) -> Room | None:
     scratch = min(unheld, health.free_bytes + _leftover_bytes(node)) - placed
     ram = shape.ram_bytes - sum(request.needs.ram_bytes for request in held)
     gpus = shape.gpus - sum(request.needs.gpus for request in held)
-    return Room(node.id, shape, node.role, cores, ram, max(scratch, 0), gpus, not held, node.ready_at is not None)
+    return Room(
+        node.id,
+        shape,
+        node.role,
+        cores,
+        ram,
+        max(scratch, 0),
+        gpus,
+        not held,
+        node.ready_at is not None,
+        *outlook_of(held),
+        always_on=state.setup.sizes_by_id[shape.size].min_nodes > 0,
+        kept_for=state.kept_for.get(node.id),
+    )
+
+
+def outlook_of(requests: list[Request]) -> tuple[float, float]:
+    return outlook([(request.ready_at or request.placed_at or 0.0, request.time_limit) for request in requests])
 
 
 def scratch_free_now(state: State, node: Node) -> int:

@@ -8,8 +8,10 @@ from functools import cached_property
 
 from nodemanager.model.cloud import Subnet
 from nodemanager.model.limits import CloudLimits
+from nodemanager.model.requests import Needs
 from nodemanager.model.settings import Settings
 from nodemanager.model.sizes import Shape, Size
+from nodemanager.planning.offers import Offers, kind_of, offers_for
 
 
 @dataclass(frozen=True)
@@ -19,10 +21,18 @@ class Setup:
     write_user_data: Callable[[Shape, str], bytes]  # from a shape and its report token; does no I/O
     subnets: tuple[Subnet, ...] = ()  # none: the cloud chooses
     limits: CloudLimits = CloudLimits()
+    ends_overdue: bool = True  # False in a replay, where a job runs as long as it did in life
 
     @cached_property
     def sizes_by_id(self) -> dict[str, Size]:
         return {size.id: size for size in self.sizes}
+
+    @cached_property
+    def sizes_kept_warm(self) -> tuple[Size, ...]:
+        return tuple(size for size in self.sizes if size.min_nodes)
+
+    def offers(self, needs: Needs) -> Offers:
+        return offers_for(kind_of(needs), self.sizes)
 
     @cached_property
     def recipes(self) -> dict[str, str]:

@@ -1,13 +1,26 @@
 """All that the core knows: tables, their indexes and an agenda. It holds no policy."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from random import Random
 from typing import Any
 
 from nodemanager.fleet.agenda import Agenda, Topic
 from nodemanager.fleet.commands import Command
 from nodemanager.fleet.indexes import Indexes, held_node
-from nodemanager.fleet.records import Backoff, Errand, Health, Launch, Pace, Register, Sight, Sweep, Trouble
+from nodemanager.fleet.records import (
+    Backoff,
+    Claim,
+    Errand,
+    Health,
+    Launch,
+    Pace,
+    Planning,
+    Register,
+    Sight,
+    Sweep,
+    Trouble,
+)
 from nodemanager.fleet.setup import Setup
 from nodemanager.fleet.tables import Cell, Table
 from nodemanager.model.journal import Entry
@@ -16,6 +29,7 @@ from nodemanager.model.reports import Report
 from nodemanager.model.requests import Needs, Request, RequestState
 from nodemanager.model.settings import DaemonSettings
 from nodemanager.planning.filtering import Room
+from nodemanager.planning.problem import Blocked
 
 # The tables that outlive the process, and the type of their rows.
 STORED_TABLES: dict[str, type] = {
@@ -51,8 +65,8 @@ class State:
         self.setups = Cell(setup)
         self.config_problem = Cell("")
         self.sight = Cell(Sight())
-        self.planning: Cell[Setup | bool] = Cell(False)  # while a plan is being made, the setup that it is for
-        self.plan_wanted = Cell(False)
+        self.planning = Cell(Planning())
+        self.claims: Table[str, Claim] = Table()  # one at most, under ""
         self.sweep = Cell(Sweep())
         self.listing = Cell(False)
         self.proven_at = Cell(0.0)  # when a node last booted well
@@ -60,7 +74,8 @@ class State:
         self.waiting_reasons: Table[Needs, str] = Table()
         self.early_reports: Table[str, tuple[Report, ...]] = Table()  # by launch, from instances not yet known
         # By node:
-        self.rooms: Table[str, Room] = Table()
+        self.rooms: Table[str, Room] = Table(self.index.rooms.changed)
+        self.kept_for: Table[str, Needs] = Table()  # closed to all requests but those with these needs
         self.health: Table[str, Health] = Table()
         self.troubles: Table[str, Trouble] = Table()
         self.missing_since: Table[str, float] = Table()
@@ -79,6 +94,25 @@ class State:
     @property
     def policy(self) -> DaemonSettings:
         return self.setup.settings.daemon
+
+    @property
+    def blocked(self) -> Blocked | None:
+        claim = self.claims.get("")
+        return claim.blocked if claim else None
+
+    def block(self, blocked: Blocked | None) -> None:
+        """Note which request room is to be made for. Nodes that were closed for another are opened."""
+        claim = self.claims.get("")
+        if claim and blocked and (claim.blocked.job.id, claim.blocked.shape) == (blocked.job.id, blocked.shape):
+            self.claims.put("", replace(claim, blocked=blocked))
+            return
+        for node_id in list(self.kept_for):
+            self.kept_for.drop(node_id)
+            self.agenda.touch_node(node_id)
+        self.claims.drop("")
+        if blocked:  # a queue that is moving needs no help, so it first gets a moment
+            self.claims.put("", Claim(blocked, self.now + self.policy.gathering))
+            self.agenda.touch(Topic.MAKE_ROOM)
 
     def save_node(self, node: Node) -> Node:
         return self.nodes.put(node.id, node)
@@ -138,7 +172,7 @@ class State:
                 self.agenda.touch_node(node_id)
         if new and new.state is RequestState.WAITING:
             self.agenda.due.groups[new.needs] = None
-            self.agenda.touch(Topic.PLAN)
+            self.agenda.touch(Topic.PLAN if old else Topic.DEMAND)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         node = new or old

@@ -44,7 +44,9 @@ class Node:
     public_address: str | None = None
     zone: str | None = None
     held: bool = False  # takes no work, and is not stopped
-    vouched_for: bool = False  # an operator has put it in service, whatever unknown files it has
+    vouched_for: bool = False  # an operator has put it in service unheard, whatever directories it turns out to have
+    excused: tuple[str, ...] = ()  # directories of unknown requests that an operator has accepted
+    has_served: bool = False
     report_digest: str | None = None  # of an unknown node, from its tags
     launched_at: float | None = None
     boot_deadline: float | None = None

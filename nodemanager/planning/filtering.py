@@ -1,7 +1,7 @@
 """Filter: may this request go on this size, or in this room? No side effects, and a reason for each refusal."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nodemanager.model.quantities import counted, format_bytes
 from nodemanager.model.requests import Needs
@@ -21,6 +21,28 @@ class Room:
     gpus: int
     empty: bool
     ready: bool
+    idle_at: float = 0.0  # these two as `lifetimes.outlook` gives them
+    least_life: float = 0.0
+    always_on: bool = False  # its size has min_nodes, so a job adds nothing to its life
+    kept_for: Needs | None = None
+
+
+def empty_room(node: str, shape: Shape, role: str) -> Room:
+    return Room(
+        node, shape, role, shape.cores, shape.ram_bytes, shape.scratch_bytes, shape.gpus, empty=True, ready=False
+    )
+
+
+def room_in(room: Room, needs: Needs) -> Room:
+    """What is left of a room once it holds this request."""
+    return replace(
+        room,
+        cores=0 if needs.exclusive else room.cores - needs.cores,
+        ram_bytes=room.ram_bytes - needs.ram_bytes,
+        scratch_bytes=room.scratch_bytes - needs.scratch_bytes,
+        gpus=room.gpus - needs.gpus,
+        empty=False,
+    )
 
 
 def size_refusal(needs: Needs, size: Size) -> str | None:
@@ -33,6 +55,8 @@ def room_refusal(needs: Needs, room: Room) -> str | None:
     shape = room.shape
     if needs.role != room.role:
         return "belongs to another role"
+    if room.kept_for not in (None, needs):
+        return "is making room for an older request"
     if needs.exclusive and not room.empty:
         return "is in use, and the request is exclusive"
     return _wrong_kind(needs, shape.size, shape.arch, shape.gpus, shape.preemptible) or _too_small(

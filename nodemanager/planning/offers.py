@@ -11,7 +11,7 @@ from nodemanager.model.allowance import ALLOWANCES, free_bytes_from
 from nodemanager.model.quantities import GIB
 from nodemanager.model.requests import Job, Needs
 from nodemanager.model.shaping import shape_of
-from nodemanager.model.sizes import Size
+from nodemanager.model.sizes import Shape, Size
 from nodemanager.planning.filtering import size_refusal
 
 Array = NDArray[np.float64]
@@ -68,15 +68,37 @@ def kind_of(needs: Needs) -> Needs:
     return Needs(0, 0, 0, min(needs.gpus, 1), needs.arch, needs.size, needs.preemptible, needs.exclusive, needs.role)
 
 
+def all_offers(kind: Needs, sizes: Iterable[Size]) -> Offers:
+    """The sizes that this kind of job may use."""
+    return _offers(replace(kind, role="", exclusive=False), _Sizes(sizes))[0]
+
+
 def offers_for(kind: Needs, sizes: Iterable[Size]) -> Offers:
-    """The sizes that this kind of job may use, less those that another matches in every way."""
+    """The same, less those that another matches in every way."""
+    return _offers(replace(kind, role="", exclusive=False), _Sizes(sizes))[1]
+
+
+class _Sizes(tuple[Size, ...]):
+    """Hashing hundreds of sizes field by field would take longer than a small plan."""
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(id, self)))
+
+
+@lru_cache(maxsize=64)
+def _offers(kind: Needs, sizes: _Sizes) -> tuple[Offers, Offers]:
     usable = tuple(size for size in sizes if size_refusal(kind, size) is None)
     rows = np.array([_row(size) for size in usable]).reshape(-1, 7)
     offers = Offers(usable, rows[:, :4], rows[:, 4], rows[:, 5], rows[:, 6])
     merits = rows * (1, 1, 1, 1, -1, 1, -1)
     matches = (merits[:, None] >= merits[None, :]).all(axis=2)
     beaten = matches & ~matches.T | np.triu(matches & matches.T, k=1)  # of equals, the first in the config stays
-    return offers.only(~beaten.any(axis=0))
+    return offers, offers.only(~beaten.any(axis=0))
+
+
+@lru_cache(maxsize=4096)
+def smallest_shape(size: Size) -> Shape:
+    return shape_of(size)
 
 
 def total_of(jobs: Sequence[Job]) -> Array:
@@ -86,7 +108,7 @@ def total_of(jobs: Sequence[Job]) -> Array:
 
 @lru_cache(maxsize=4096)
 def _row(size: Size) -> tuple[float, ...]:
-    smallest, most = shape_of(size), size.most_scratch_bytes
+    smallest, most = smallest_shape(size), size.most_scratch_bytes
     raw_bytes = smallest.storage.total_bytes + sum(volume.size_gib for volume in smallest.volumes) * GIB
     included = min(max(free_bytes_from(raw_bytes, size.filesystem) - size.reserve_bytes, size.scratch_bytes), most)
     per_raw_gib = size.profile.hourly_price(1) - size.profile.hourly_price(0)

@@ -27,6 +27,8 @@ class Problem:
     allowed: Mapping[str, Allowed] = field(default_factory=dict)  # by size; one left out has no limit of its own
     allowed_in_all: Allowed | None = None
     packing: Packing = Packing.LIFETIME
+    lasting: Usage = field(default_factory=Usage)  # of the nodes that waiting won't end: held ones, and min_nodes
+    recent: tuple[tuple[float, Needs], ...] = ()  # the latest requests to have been served, each with its age
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,16 @@ class PlannedNode:
 
 
 @dataclass(frozen=True, slots=True)
+class Blocked:
+    """The job that room should be made for."""
+
+    job: Job
+    shape: Shape | None = None  # set where only the caps refuse it; then no later job gets a new node
+    reason_for_others: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     nodes: tuple[PlannedNode, ...] = ()
     unplaced: Mapping[Needs, str] = field(default_factory=dict)  # why jobs with these needs were left waiting
+    blocked: Blocked | None = None

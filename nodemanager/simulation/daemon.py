@@ -1,6 +1,6 @@
 """What the actors do for the core in real time, done in virtual time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -61,17 +61,21 @@ class VirtualDaemon:
     def call(self, event: Call) -> object:
         if self.engine is None:
             raise RefusedError(Refusal.UNAVAILABLE, "The daemon is down.")
-        answer = self._step([event]).answers[-1]
+        answer = self.call_all([event])[0]
         if isinstance(answer, RefusedError):
             raise answer
         return answer
+
+    def call_all(self, events: Sequence[Call]) -> Sequence[object]:
+        """In one batch. A refusal is returned, not raised."""
+        return self._step(events).answers[-len(events) :]
 
     def tell(self, fact: Fact) -> None:
         """Facts that arrive together are one batch."""
         self._inbox.append(fact)
         self._wake(self._timeline.now)
 
-    def _step(self, calls: list[Event]) -> Step:
+    def _step(self, calls: Sequence[Event]) -> Step:
         assert self.engine
         facts, self._inbox, now = self._inbox, [], self._timeline.now
         step = self.engine.step([*facts, *calls], now)

@@ -11,6 +11,11 @@ class Timeline:
         self._queue: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()  # things due at the same time happen in the order that they were set
 
+    @property
+    def is_busy(self) -> bool:
+        """Something is still to happen at this very moment."""
+        return bool(self._queue) and self._queue[0][0] <= self.now
+
     def at(self, time: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._queue, (max(time, self.now), next(self._order), action))
 

@@ -140,3 +140,18 @@ def test_with_no_node_url_the_console_decides_and_a_node_serves_only_its_own_req
     world.release("a")
     world.run(1)
     assert first.instance_id not in world.cloud.running
+
+
+def test_l11_nodes_that_report_well_once_and_then_never_serve_open_the_breaker_too():
+    world = Scenario(sizes=[SMALL], poll_time=60)
+
+    def fall_silent_when_heard(step):
+        for node in world.state.nodes.values():
+            if node.ready_at is not None:
+                world.nodes.guests[node.instance_id].silent = True
+
+    world.daemon.watchers.append(fall_silent_when_heard)
+    world.submit("a")
+    world.run(3 * 3600)
+    assert len(world.cloud.machines) <= 12
+    assert "booted but could not serve" in world.reason("a")

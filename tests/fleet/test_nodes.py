@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 from nodemanager.fleet.commands import ListInstances, StartInstances
+from nodemanager.fleet.events import Hold, Resume
 from nodemanager.model.cloud import CLUSTER_TAG, LAUNCH_TAG, OWNER_TAG, ROLE_TAG, SIZE_TAG
 from nodemanager.simulation.daemon import Fate
 from tests.support.scenario import Scenario
@@ -111,3 +112,32 @@ def test_a_state_restored_from_a_backup_holds_a_node_that_has_work_it_does_not_k
     world.run(3600)
     assert node.instance_id in world.cloud.running
     assert "of a request that this state doesn't know" in world.state.nodes[node.id].reason
+
+
+def test_l21_a_backup_from_during_a_boot_does_not_take_the_jobs_files_for_a_short_disk():
+    world = Scenario()
+    world.submit("a", scratch=100)
+    world.run(30)
+    backup = world.daemon.store.backup()
+    world.until_ready("a")
+    machine = world.machine_of("a")
+    world.guest_of("a").directories[world.request("a").directory] = 5 * 2**30
+    world.daemon.store = backup
+    world.restart()
+    world.run(3600)
+    assert machine.id in world.cloud.running
+
+
+def test_l21_a_node_that_was_once_resumed_is_still_held_for_work_that_came_later():
+    world = Scenario()
+    node = world.serve("old")
+    world.daemon.call(Hold(node.id))
+    world.daemon.call(Resume(node.id))
+    world.release("old")
+    world.run(10)
+    backup = world.daemon.store.backup()
+    assert world.serve("new").id == node.id
+    world.daemon.store = backup
+    world.restart()
+    world.run(3600)
+    assert node.instance_id in world.cloud.running

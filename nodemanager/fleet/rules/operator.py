@@ -47,10 +47,14 @@ def resume(state: State, event: Resume) -> None:
             f"{node.id} can't be {verb}, as it was not made from any size as the config now has it; "
             "drain it, and it is stopped once the requests known here have ended.",
         )
+    if node.launch is None and state.setup.settings.api.node_url is None:
+        raise RefusedError(Refusal.CONFLICT, f"With no node_url, {node.id} could take no work; drain it to stop it.")
     node = node if node.launch else _adopt(state, node)
     node_state = NodeState.BOOTING if node.ready_at is None else NodeState.READY
     reason = f"An operator {verb} it."
-    state.save_node(replace(node, state=node_state, held=False, vouched_for=True, idle_since=None, reason=reason))
+    health = state.health.get(node.id)
+    node = replace(node, vouched_for=health is None, excused=tuple(sorted(health.directories)) if health else ())
+    state.save_node(replace(node, state=node_state, held=False, idle_since=None, reason=reason))
     state.record(f"node.{verb}", f"An operator {verb} {node.id}.", node, principal=event.principal)
     state.agenda.touch(Topic.CAPS)
 
@@ -86,14 +90,13 @@ def _adopt(state: State, node: Node) -> Node:
             Launch(launch_id, node.report_digest, node.shape, node.role, node.recipe, None, state.now, None)
         )
     settings = state.setup.settings
-    checks_in = settings.api.node_url is not None
     return replace(
         node,
         launch=launch_id,
         ready_at=state.now,
         mount_point=settings.scratch.mount_point,
-        checks_in=checks_in,
-        confirms_directories=checks_in,
+        confirms_directories=True,
+        has_served=True,
     )
 
 

@@ -4,9 +4,10 @@ import heapq
 from dataclasses import replace
 from posixpath import join
 
-from nodemanager.fleet import lifecycle
+from nodemanager.fleet import backoff, lifecycle
 from nodemanager.fleet.agenda import Due
 from nodemanager.fleet.holds import reserve, wait_again
+from nodemanager.fleet.offering import best_room, job_of
 from nodemanager.fleet.rooms import awaits_word, health_of, room_on, scratch_free_now
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node, NodeState
@@ -14,30 +15,56 @@ from nodemanager.model.quantities import format_seconds
 from nodemanager.model.reports import REQUESTS_FOLDER
 from nodemanager.model.requests import Needs, Request, RequestState
 from nodemanager.planning.filtering import Room
-from nodemanager.planning.scoring import best_room
 
 # How long a ready node may take to clear old files and make a directory: about what a new node would take.
 PREPARE_SECONDS = 120.0
+GROUPS_PER_ROOM = 64
+MOST_PASSED_OVER = 50
 
 
 def place(state: State, due: Due) -> None:
-    """A group that has waited has been refused by every room already, so it is offered only those that grew."""
+    """Oldest first. A group that has waited has been refused already, so it is tried again only if a room has grown."""
     changed = due.nodes | state.agenda.due.nodes  # with those that the rules before this one have just changed
     grown = [node_id for node_id in changed if _refresh_room(state, node_id)]
-    waiting = state.index.waiting
-    groups = waiting.keys() if grown else [needs for needs in due.groups if needs in waiting]
-    queue = [_head(state, needs) for needs in groups]
+    groups = {needs: None for needs in due.groups if needs in state.index.waiting}
+    while state.rooms and state.index.waiting:
+        if len(groups) < len(state.index.waiting):
+            groups |= _groups_for(state, grown)
+        filled = _offer_rooms(state, list(groups))
+        # Each room was shown only the oldest groups, and what is left of it may suit others.
+        grown, groups = [node_id for node_id in grown if node_id in filled], {}
+        if not grown or len(state.index.waiting) <= GROUPS_PER_ROOM:
+            return
+
+
+def _groups_for(state: State, node_ids: list[str]) -> dict[Needs, None]:
+    rooms = filter(None, map(state.rooms.get, node_ids))
+    if node_ids and len(state.index.waiting) <= GROUPS_PER_ROOM:
+        return dict.fromkeys(state.index.waiting.keys())
+    return {needs: None for room in rooms for needs in state.index.oldest_groups_within(room, GROUPS_PER_ROOM)}
+
+
+def _offer_rooms(state: State, groups: list[Needs]) -> set[str]:
+    """Returns the nodes that took a request."""
+    queue = [entry for needs in groups for entry in _next_of(state, needs, 0)]
     heapq.heapify(queue)
+    filled = set()
     while queue and state.rooms:
-        _, request_id = heapq.heappop(queue)
+        _, request_id, passed_over = heapq.heappop(queue)
         request = state.requests[request_id]
-        offered = state.rooms.values() if request.needs in due.groups else filter(None, map(state.rooms.get, grown))
-        if room := best_room(request.needs, offered):
+        best = best_room(state, job_of(request))
+        if best is None:
+            continue
+        room, worth_taking = best
+        if worth_taking:
             reason = f"{room.node} ({room.shape.size}) has room, so no new node is needed."
             reserve(state, request, state.nodes[room.node], reason)
             _refresh_room(state, room.node)
-            if request.needs in waiting:
-                heapq.heappush(queue, _head(state, request.needs))
+            filled.add(room.node)
+        # One with a shorter time limit may be worth placing where this one was not.
+        for entry in _next_of(state, request.needs, passed_over + (not worth_taking)):
+            heapq.heappush(queue, entry)
+    return filled
 
 
 def make_ready(state: State, due: Due) -> None:
@@ -54,31 +81,41 @@ def _advance(state: State, request: Request, node: Node) -> None:
     has_directory = not node.confirms_directories or request.directory in health_of(state, node).directories
     since = max(request.placed_at or 0, node.ready_at or 0, state.sight.value.watching_since)
     if trouble := state.troubles.get(node.id):
-        wait_again(state, request, f"{node.id} takes no new work: {trouble.reason}")
+        _give_up(state, request, node, f"{node.id} takes no new work: {trouble.reason}")
     elif awaits_word(state, node):
         pass  # a report or its silence will bring the node up again
-    elif has_space and has_directory:
+    elif has_directory and has_space:
         _begin(state, request, node)
     elif not has_space and not node.leftovers:
-        wait_again(state, request, f"{node.id} has less scratch free than it needs")
+        _give_up(state, request, node, f"{node.id} has less scratch free than it needs")
     elif since + PREPARE_SECONDS > state.now:
         state.agenda.wake_node(node.id, since + PREPARE_SECONDS)
     else:
         because = f"{node.id} did not get the scratch ready within {format_seconds(PREPARE_SECONDS)}"
         if node.state is NodeState.READY:
             lifecycle.drain(state, node, because)
-        wait_again(state, request, because)
+        _give_up(state, request, node, because)
+
+
+def _give_up(state: State, request: Request, node: Node, because: str) -> None:
+    """A node that has yet to serve anyone is as good as one that failed to boot, and as costly to repeat."""
+    if not node.has_served and (launch := state.launches.get(node.launch or "")):
+        backoff.size_failed(state, launch, f"booted but could not serve ({because})")
+    wait_again(state, request, because)
 
 
 def _begin(state: State, request: Request, node: Node) -> None:
+    if not node.has_served:
+        state.save_node(replace(node, has_served=True))
+        backoff.size_proved(state, node.shape.size, node.recipe)
     path = join(node.mount_point, REQUESTS_FOLDER, request.directory) if request.directory else node.mount_point
     ready = state.save_request(replace(request, state=RequestState.READY, scratch_path=path, ready_at=state.now))
     state.record("request.ready", f"Request {request.id} is ready on {node.id}, in {path}.", ready)
 
 
-def _head(state: State, needs: Needs) -> tuple[int, str]:
-    request = state.requests[state.index.waiting.first(needs)]
-    return request.serial, request.id
+def _next_of(state: State, needs: Needs, passed_over: int) -> list[tuple[int, str, int]]:
+    ids = state.index.waiting.part(needs, passed_over, 1) if passed_over < MOST_PASSED_OVER else []
+    return [(state.requests[request_id].serial, request_id, passed_over) for request_id in ids]
 
 
 def _refresh_room(state: State, node_id: str) -> bool:
@@ -95,8 +132,12 @@ def _refresh_room(state: State, node_id: str) -> bool:
 
 def _has_grown(old: Room, new: Room) -> bool:
     return (
-        new.cores > old.cores
-        or new.ram_bytes > old.ram_bytes
-        or new.scratch_bytes > old.scratch_bytes
-        or new.gpus > old.gpus
-    ) or new.empty > old.empty
+        (
+            new.cores > old.cores
+            or new.ram_bytes > old.ram_bytes
+            or new.scratch_bytes > old.scratch_bytes
+            or new.gpus > old.gpus
+        )
+        or new.empty > old.empty
+        or new.kept_for != old.kept_for
+    )

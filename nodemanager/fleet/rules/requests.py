@@ -58,7 +58,7 @@ def expire(state: State, due: Due) -> None:
             state.agenda.touch(Topic.FORGET)
         elif request.expires_at is not None and request.expires_at > state.now:
             state.agenda.wake_request(request.id, request.expires_at)
-        elif request.expires_at is not None:
+        elif request.expires_at is not None and state.setup.ends_overdue:
             end_request(state, request, f"its time limit of {format_seconds(request.time_limit or 0)} ran out")
         if request.needs not in state.index.waiting:
             state.waiting_reasons.drop(request.needs)

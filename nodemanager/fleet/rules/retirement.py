@@ -67,6 +67,13 @@ def _when_to_stop(state: State, node: Node, idle_since: float) -> tuple[float, s
     if not node.checks_in:
         return state.now, "its requests have ended, and with no node_url it can't take others"
     size = state.setup.sizes_by_id[node.shape.size]
+    if (
+        state.index.staying[size.id] > size.min_nodes
+        and node.id in state.kept_for
+        and state.blocked
+        and state.blocked.shape
+    ):
+        return state.now, f"request {state.blocked.job.id} needs its room under the caps"
     if state.index.staying[size.id] > size.min_nodes:
         return idle_since + policy.idle_timeout, f"it has been idle for {format_seconds(policy.idle_timeout)}"
     if trouble := state.troubles.get(node.id):

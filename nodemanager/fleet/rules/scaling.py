@@ -2,62 +2,111 @@
 
 from dataclasses import replace
 
-from nodemanager.fleet import backoff
 from nodemanager.fleet.agenda import Due, Topic
 from nodemanager.fleet.commands import MakePlan
 from nodemanager.fleet.events import PlanFailed, Planned
 from nodemanager.fleet.intents import intend
+from nodemanager.fleet.offering import job_of, problem_for
 from nodemanager.fleet.state import State
 from nodemanager.model.requests import Job, RequestState
-from nodemanager.model.roles import DEFAULT_ROLE
-from nodemanager.model.shaping import shape_of
-from nodemanager.model.sizes import Size
-from nodemanager.planning.budget import Budget
-from nodemanager.planning.problem import Allowed, PlannedNode, Problem
+from nodemanager.planning.budget import Budget, minimum_nodes
+from nodemanager.planning.problem import Plan, PlannedNode
+
+# A plan is bounded by work. While a cap blocks the queue, only its head matters.
+MOST_JOBS = 10_000
+MOST_JOBS_AT_A_CAP = 200
+MOST_REASONS_RECORDED = 10
 
 
 def scale_up(state: State, due: Due) -> None:
-    if Topic.PLAN not in due.topics:
+    planning = state.planning.value
+    if Topic.PLAN not in due.topics and not (Topic.DEMAND in due.topics and _is_time_for_new_demand(state)):
         return
     # Until the cloud has been listed, nodes unknown to this state may be using up the caps.
-    if state.planning.value or state.sight.value.listed_at is None:
-        state.plan_wanted.set(True)
+    if planning.setup or state.sight.value.listed_at is None:
+        state.planning.set(
+            replace(planning, wanted=Topic.PLAN if Topic.PLAN in due.topics else planning.wanted or Topic.DEMAND)
+        )
         return
-    state.plan_wanted.set(False)
     for row in state.backoffs.values():
         if row.until > state.now:
             state.agenda.wake(Topic.PLAN, row.until)
     if _keep_minimums(state):
         state.agenda.touch(Topic.PLAN)  # waiting requests get a look at those nodes first
     elif state.index.waiting:
-        waiting = (state.requests[request_id] for request_id in state.index.requests_in[RequestState.WAITING])
-        jobs = (replace(r.job, time_limit=r.time_limit) for r in sorted(waiting, key=lambda request: request.serial))
-        state.planning.set(state.setup)
-        state.commands.append(MakePlan(_problem(state, tuple(jobs))))
+        _ask_for_a_plan(state)
 
 
 def planned(state: State, event: Planned) -> None:
-    """The world has moved while the plan was made, so each of its nodes is checked again."""
-    same_setup = state.planning.value is state.setup
-    state.planning.set(False)
-    budget, accepted = Budget(_problem(state)), []
-    for node in event.plan.nodes if same_setup else ():
-        if all(_still_waits(state, job) for job in node.jobs) and budget.refusal(node.shape) is None:
-            budget.spend(node.shape)
-            accepted.append(node)
+    planning, plan = state.planning.value, event.plan
+    is_current = planning.setup is state.setup
+    accepted = _still_good(state, plan) if is_current else []
     intend(state, accepted)
-    for needs, reason in event.plan.unplaced.items():
-        if needs in state.index.waiting and state.waiting_reasons.get(needs) != reason:
-            state.waiting_reasons.put(needs, reason)
-            request = state.requests[state.index.waiting.first(needs)]
-            state.record("request.waiting", f"Request {request.id} has no node yet. {reason}", request)
-    if state.plan_wanted.value or not same_setup or len(accepted) < len(event.plan.nodes):
+    if is_current:
+        _note_refusals(state, plan)
+    has_more = planning.left_out > 0 and not (plan.blocked and plan.blocked.shape)
+    # Requests that can't be served just now must not hide those behind them.
+    skip = planning.skip + planning.asked - sum(len(node.jobs) for node in plan.nodes) if has_more else 0
+    launched_at = state.now if accepted else planning.launched_at
+    state.planning.set(replace(planning, setup=None, wanted=None, skip=skip, launched_at=launched_at))
+    if has_more or not is_current or len(accepted) < len(plan.nodes):
         state.agenda.touch(Topic.PLAN)
+    if planning.wanted:
+        state.agenda.touch(planning.wanted)
 
 
 def plan_failed(state: State, event: PlanFailed) -> None:
-    state.planning.set(False)
+    state.planning.set(replace(state.planning.value, setup=None, wanted=None))
     state.agenda.wake(Topic.PLAN, state.now + state.policy.poll_time)
+
+
+def _is_time_for_new_demand(state: State) -> bool:
+    """The first request is acted on at once. Those close behind it pack far better together than one by one."""
+    if state.blocked and state.blocked.shape:
+        return False  # they are behind it
+    at = state.planning.value.launched_at + state.policy.gathering
+    if at > state.now:
+        state.agenda.wake(Topic.DEMAND, at)
+    return at <= state.now
+
+
+def _ask_for_a_plan(state: State) -> None:
+    planning, queue = state.planning.value, state.index.requests_in
+    count = queue.count(RequestState.WAITING)
+    skip = planning.skip if planning.skip < count else 0
+    most = MOST_JOBS_AT_A_CAP if state.blocked and state.blocked.shape else MOST_JOBS
+    requests = [state.requests[request_id] for request_id in queue.part(RequestState.WAITING, skip, most)]
+    jobs = tuple(map(job_of, sorted(requests, key=lambda request: request.serial)))
+    left_out = count - skip - len(jobs)
+    state.planning.set(replace(planning, setup=state.setup, wanted=None, skip=skip, asked=len(jobs), left_out=left_out))
+    state.commands.append(MakePlan(problem_for(state, jobs)))
+
+
+def _still_good(state: State, plan: Plan) -> list[PlannedNode]:
+    """The world has moved while the plan was made, so each of its nodes is checked again."""
+    budget, accepted = Budget(problem_for(state)), []
+    for node in plan.nodes:
+        if all(_still_waits(state, job) for job in node.jobs) and budget.refusal(node.shape) is None:
+            budget.spend(node.shape)
+            accepted.append(node)
+    return accepted
+
+
+def _note_refusals(state: State, plan: Plan) -> None:
+    state.block(plan.blocked)
+    for node in plan.nodes:
+        for job in node.jobs:
+            if job.needs not in plan.unplaced:
+                state.waiting_reasons.drop(job.needs)
+    recorded = 0
+    for needs, reason in plan.unplaced.items():
+        if needs not in state.index.waiting or state.waiting_reasons.get(needs) == reason:
+            continue
+        state.waiting_reasons.put(needs, reason)
+        state.agenda.due.groups[needs] = None  # with no new node to be had, any room is worth taking
+        if (recorded := recorded + 1) <= MOST_REASONS_RECORDED:
+            request = state.requests[state.index.waiting.first(needs)]
+            state.record("request.waiting", f"Request {request.id} has no node yet. {reason}", request)
 
 
 def _still_waits(state: State, job: Job) -> bool:
@@ -66,31 +115,8 @@ def _still_waits(state: State, job: Job) -> bool:
 
 
 def _keep_minimums(state: State) -> bool:
-    short = [size for size in state.setup.sizes if state.index.staying[size.id] < size.min_nodes]
-    if not short:
+    if all(state.index.staying[size.id] >= size.min_nodes for size in state.setup.sizes_kept_warm):
         return False
-    budget, nodes = Budget(_problem(state)), []
-    for size in short:
-        shape = shape_of(size)
-        for _ in range(size.min_nodes - state.index.staying[size.id]):
-            if budget.refusal(shape) is None:
-                budget.spend(shape)
-                nodes.append(PlannedNode(shape, DEFAULT_ROLE, (), f"{size.id} has min_nodes = {size.min_nodes}."))
+    nodes = minimum_nodes(problem_for(state), state.index.staying)
     intend(state, nodes)
     return bool(nodes)
-
-
-def _problem(state: State, jobs: tuple[Job, ...] = ()) -> Problem:
-    sizes = state.setup.sizes
-    allowed = {size.id: limit for size in sizes if (limit := _allowed(state, size))}
-    paused = Allowed(0, "an operator has paused launching with `down`") if state.register.value.paused else None
-    in_all = paused or backoff.fleet_allowance(state)
-    return Problem(jobs, sizes, state.policy.caps, state.index.usage, allowed, in_all)
-
-
-def _allowed(state: State, size: Size) -> Allowed | None:
-    limits = [backoff.size_allowance(state, size)]
-    if size.max_nodes is not None:
-        left = size.max_nodes - state.index.nodes_of_size.count(size.id)
-        limits.append(Allowed(max(left, 0), f"size {size.id} is at its max_nodes = {size.max_nodes}"))
-    return min(filter(None, limits), key=lambda limit: (limit.count, limit.passing), default=None)

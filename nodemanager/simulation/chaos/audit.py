@@ -139,6 +139,7 @@ def _cap_passed(shapes: list[Shape], setup: Setup) -> str | None:
     totals = {
         "max_nodes": (len(shapes), caps.nodes),
         "max_total_cores": (sum(shape.cores for shape in shapes), caps.cores),
+        "max_total_ram": (sum(shape.ram_bytes for shape in shapes), caps.ram_bytes),
         "max_total_scratch": (sum(shape.scratch_bytes for shape in shapes), caps.scratch_bytes),
         "max_total_price": (round(sum(shape.price for shape in shapes), 6), caps.price),
     }

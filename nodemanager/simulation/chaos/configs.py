@@ -70,6 +70,7 @@ def _random_caps(random: Random) -> Caps:
     return Caps(
         nodes=random.choice([1, 2, 3, 5, 8]),
         cores=random.choice([None, None, 10, 20]),
+        ram_bytes=random.choice([None, None, None, 40 * GIB]),
         scratch_bytes=random.choice([None, None, None, 1500 * GIB]),
         price=random.choice([None, None, 0.7, 1.5]),
     )

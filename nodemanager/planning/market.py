@@ -1,0 +1,86 @@
+"""The requests that may use the same sizes, and what each of them would be given."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from nodemanager.model.quantities import GIB, format_price
+from nodemanager.model.requests import Job, Needs
+from nodemanager.model.settings import Packing
+from nodemanager.model.shaping import shape_of
+from nodemanager.model.sizes import Shape, Size
+from nodemanager.planning.budget import Budget
+from nodemanager.planning.choosing import shapes_by_price, why_cheapest
+from nodemanager.planning.lifetime import pack_for_lifetime
+from nodemanager.planning.lifetimes import guess, node_life
+from nodemanager.planning.offers import Array, Load, all_offers, amounts_of, kind_of, offers_for, total_of
+from nodemanager.planning.problem import PlannedNode, Problem
+from nodemanager.planning.spare import LEAST_HISTORY, Forecast
+from nodemanager.planning.tight import pack_tight
+
+
+class Market:
+    """What one kind of request can be given, while the budget stands as it does."""
+
+    def __init__(self, kind: Needs, problem: Problem, budget: Budget, open_sizes: Sequence[Size]) -> None:
+        self.kind = kind
+        self.jobs: list[Job] = []
+        self.every = all_offers(kind, problem.sizes)
+        self.open = all_offers(kind, open_sizes)
+        self._best = offers_for(kind, open_sizes)
+        self._problem = problem
+        self._budget = budget
+        self._chosen: dict[tuple[bytes, float], tuple[Shape, str]] = {}
+        recent = [(age, needs) for age, needs in problem.recent if kind_of(needs) == kind]
+        looks_ahead = problem.packing is Packing.LIFETIME and len(recent) >= LEAST_HISTORY and not kind.exclusive
+        self._forecast = Forecast(recent, self._best) if looks_ahead and len(self._best) else None
+
+    def can_launch(self, needs: Needs) -> bool:
+        amounts = np.array(amounts_of(needs))
+        if len(self.open) == len(self.every):
+            return bool((self._best.room >= amounts).all(axis=1).any())
+        price = self._best.prices(amounts).min(initial=np.inf)
+        return bool(price < np.inf) and price <= self._budget.most_worth_paying(
+            next(shapes_by_price(amounts, self.every))
+        )
+
+    def pack(self, packing: Packing, surcharge: float = 0.0) -> list[Load]:
+        if self.kind.exclusive or len(self.jobs) < 2:
+            return [[job] for job in self.jobs]
+        packer = pack_tight if packing is Packing.TIGHT else pack_for_lifetime
+        return packer(self.jobs, self._best.with_surcharge(surcharge))
+
+    def price_of(self, load: Load) -> float:
+        return float(self._best.prices(total_of(load)).min())
+
+    def node_for(self, load: Load) -> PlannedNode:
+        total = total_of(load)
+        life = node_life([guess(job.time_limit) for job in load]) if self._forecast else 0.0
+        key = (total.tobytes(), life)
+        if key not in self._chosen:
+            self._chosen[key] = self._choose(total, life)
+        shape, reason = self._chosen[key]
+        return PlannedNode(shape, self.kind.role, tuple(load), reason)
+
+    def _choose(self, total: Array, life: float) -> tuple[Shape, str]:
+        shape, *others = islice(shapes_by_price(total, self.open), 2)
+        if self._forecast and (roomy := self._with_spare_room(self._forecast, total, life)).price > shape.price:
+            return roomy, (
+                f"{roomy.size}, at {format_price(roomy.price)}, leaves room for requests like recent ones; "
+                f"the cheapest that fits is {format_price(shape.price)}."
+            )
+        if len(self.open) < len(self.every):
+            cheapest = next(shapes_by_price(total, self.every))
+            if cheapest.price < shape.price:
+                return shape, second_best(shape, self._budget.refusal(cheapest))
+        return shape, why_cheapest(total, self.open, shape, others[0] if others else None)
+
+    def _with_spare_room(self, forecast: Forecast, total: Array, life: float) -> Shape:
+        row, scratch_gib = forecast.outfit(total, life)
+        size = self._best.sizes[row]
+        return shape_of(size, min(round(scratch_gib * GIB), size.most_scratch_bytes))
+
+
+def second_best(shape: Shape, obstacle: str | None) -> str:
+    return f"{shape.size} is the cheapest size to be had, at {format_price(shape.price)}, because {obstacle}."

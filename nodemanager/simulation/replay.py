@@ -1,0 +1,129 @@
+"""Replays a trace through the daemon's own core, on a cloud where nothing fails."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+from nodemanager.cloud.memory import Machine
+from nodemanager.fleet.commands import FindInstance
+from nodemanager.fleet.engine import Step
+from nodemanager.fleet.events import Call, CallSucceeded, Release, Reported, Submit
+from nodemanager.fleet.setup import Setup
+from nodemanager.model.limits import CloudLimits
+from nodemanager.model.reports import Report
+from nodemanager.model.requests import RequestState, TracedJob
+from nodemanager.planning.filtering import never_fits
+from nodemanager.simulation.history import History, JobRun, NodeLife
+from nodemanager.simulation.world import World
+
+_NEVER = 1e12
+
+
+def replay(
+    trace: Sequence[TracedJob], setup: Setup, boot_seconds: float = 60.0, progress: Callable[[int], None] | None = None
+) -> History:
+    """`progress` is told how many jobs have finished."""
+    return _Replay(setup, boot_seconds, progress).run(trace)
+
+
+class _Replay:
+    def __init__(self, setup: Setup, boot_seconds: float, progress: Callable[[int], None] | None) -> None:
+        self._world = world = World(_without_chatter(setup, boot_seconds))
+        self._boot_seconds = boot_seconds
+        self._progress = progress
+        self._traced: dict[str, TracedJob] = {}
+        self._runs: dict[str, JobRun] = {}
+        self._node_ids: dict[str, str] = {}  # by instance
+        self._batches: dict[float, list[Call]] = {}
+        self._finished = 0
+        world.cloud.on_launch = self._boot
+        world.cloud.on_terminate = self._show_end
+        world.daemon.watchers.append(self._watch)
+
+    def run(self, trace: Sequence[TracedJob]) -> History:
+        world = self._world
+        misfits = {needs: never_fits(needs, world.daemon.setup.sizes) for needs in {each.job.needs for each in trace}}
+        unplaced = {each.job.id: reason for each in trace if (reason := misfits[each.job.needs])}
+        self._traced = {each.job.id: each for each in trace if each.job.id not in unplaced}
+        if not self._traced:
+            return History((), (), unplaced)
+        arrivals = sorted(self._traced.values(), key=lambda each: each.submit)
+        for time, together in groupby(arrivals, key=lambda each: each.submit):
+            self._send(time, Submit(tuple(each.job for each in together)))
+        world.timeline.now = arrivals[0].submit
+        world.daemon.start()
+        world.run_until(self._is_over, _NEVER / 2)
+        end = world.now
+        reasons = world.daemon.state.waiting_reasons
+        waiting = (each.job for each in arrivals if each.job.id not in self._runs)
+        unplaced |= {
+            job.id: reasons.get(job.needs) or "It waits behind requests that can't be served." for job in waiting
+        }
+        nodes = (
+            NodeLife(self._node_ids[m.id], m.order.shape, m.launched_at, end if m.ended_at is None else m.ended_at)
+            for m in world.cloud.machines.values()
+        )
+        return History(tuple(nodes), tuple(self._runs.values()), unplaced)
+
+    def _is_over(self) -> bool:
+        """Nothing is to come, and only min_nodes are left."""
+        if self._batches or self._world.timeline.is_busy:
+            return False
+        state = self._world.daemon.state
+        kept = sum(min(state.index.staying[size.id], size.min_nodes) for size in state.setup.sizes_kept_warm)
+        gathering = self._world.now <= state.planning.value.launched_at + state.policy.gathering
+        return state.index.usage.nodes == kept and not (gathering and state.index.waiting)
+
+    def _send(self, time: float, call: Call) -> None:
+        """Calls that are due together are one batch, as they would be for the daemon."""
+        if time not in self._batches:
+            self._world.timeline.at(time, partial(self._deliver, time))
+        self._batches.setdefault(time, []).append(call)
+
+    def _deliver(self, time: float) -> None:
+        calls = self._batches.pop(time)
+        for answer in self._world.daemon.call_all(calls):
+            if isinstance(answer, Exception):
+                raise answer
+        if self._progress and (ended := sum(isinstance(call, Release) for call in calls)):
+            self._finished += ended
+            self._progress(self._finished)
+
+    def _boot(self, machine: Machine) -> None:
+        report = Report(machine.id, True, machine.order.shape.scratch_bytes)
+        self._send(self._world.now + self._boot_seconds, Reported(machine.order.user_data.decode(), report))
+
+    def _show_end(self, machine: Machine) -> None:
+        """In place of the listings, which would take longer than all the rest."""
+
+        def show() -> None:
+            instance = self._world.cloud.find_instance(machine.id)
+            self._world.daemon.tell(CallSucceeded(FindInstance(machine.id), (instance,) if instance else ()))
+
+        self._world.timeline.after(0, show)
+
+    def _watch(self, step: Step) -> None:
+        now = self._world.now
+        for node in step.changes.get("nodes", {}).values():
+            if node and node.instance_id:
+                self._node_ids[node.instance_id] = node.id
+        for request in step.changes.get("requests", {}).values():
+            if request and request.state is RequestState.READY and request.id not in self._runs:
+                traced = self._traced[request.id]
+                self._runs[request.id] = JobRun(traced, request.node, now)
+                self._send(now + traced.runtime, Release(request.id))
+
+
+def _without_chatter(setup: Setup, boot_seconds: float) -> Setup:
+    """Nothing fails, so listings and check-ins would tell the core nothing. Jobs run past their limits, as they did."""
+    settings = setup.settings
+    daemon = replace(
+        settings.daemon,
+        gather_time=settings.daemon.gathering,
+        poll_time=_NEVER,
+        silence_timeout=_NEVER,
+        boot_timeout=boot_seconds + 1,
+    )
+    api = replace(settings.api, node_url="http://simulated.invalid")
+    return replace(setup, settings=replace(settings, daemon=daemon, api=api), limits=CloudLimits(), ends_overdue=False)
