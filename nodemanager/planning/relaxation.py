@@ -6,14 +6,13 @@ worth the least that a size it fits would charge it. So no load is worth more th
 
 from dataclasses import replace
 
-import highspy
 import numpy as np
 from numpy.typing import NDArray
 
 from nodemanager.planning.offers import SCRATCH, Array, Offers
+from nodemanager.planning.solver import Indices, Program
 
 Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
 
 _FEW_ROWS = 64  # these are solved as they are, with no grouping
 _MOST_GROUPS = 2_000
@@ -112,33 +111,20 @@ def _leaders(fits: Mask, offers: Offers) -> Indices:
 def _solve(demand: Array, groups: Indices, fits: Mask, offers: Offers) -> tuple[float, Array]:
     """Shares each group out among the sizes it fits, and buys room for all. Gives the price and the tariffs."""
     first = np.unique(groups, return_index=True)[1]
-    count, resources = len(first), demand.shape[1]
+    count = len(first)
     totals = np.stack([np.bincount(groups, column) for column in demand.T], axis=1) * count
     group, offer = np.nonzero(fits[first])
     # The solver's tolerances are absolute, so resources and prices are brought near 1.
-    unit = np.where(totals.any(axis=0), totals.mean(axis=0), 1.0)
+    unit = np.maximum(totals.mean(axis=0), 1e-3)
     dollar = float(offers.price.mean()) or 1.0
     room_rows = count + np.arange(offers.room.size).reshape(offers.room.shape)
 
-    solver = highspy.Highs()  # type: ignore[no-untyped-call]
-    solver.setOptionValue("output_flag", False)
-    solver.setOptionValue("presolve", "off")
-    solver.setOptionValue("threads", 1)
-    lower = np.r_[np.ones(count), np.full(offers.room.size, -np.inf)]
-    upper = np.r_[np.ones(count), np.zeros(offers.room.size)]
-    nothing = np.zeros(0, np.int32)
-    solver.addRows(len(lower), lower, upper, 0, nothing, nothing, np.zeros(0))
+    program = Program(
+        np.r_[np.ones(count), np.full(room_rows.size, -np.inf)], np.r_[np.ones(count), np.zeros(room_rows.size)]
+    )
     uses = np.c_[np.ones(len(group)), totals[group] / unit]
-    _add_columns(solver, np.zeros(len(group)), np.c_[group, room_rows[offer]], uses)
+    program.add_columns(np.zeros(len(group)), np.c_[group, room_rows[offer]], uses)
     for room, price in _extremes(offers):
-        _add_columns(solver, price / dollar, room_rows, -room / unit)
-    solver.run()
-    duals = np.array(solver.getSolution().row_dual[count:]).reshape(-1, resources)
-    return solver.getObjectiveValue() * dollar / count, np.maximum(-duals, 0) * dollar / unit
-
-
-def _add_columns(solver: highspy.Highs, costs: Array, rows: Indices, entries: Array) -> None:
-    count, width = rows.shape
-    starts = np.arange(count, dtype=np.int32) * width
-    lower, upper = np.zeros(count), np.full(count, np.inf)
-    solver.addCols(count, costs, lower, upper, rows.size, starts, rows.ravel().astype(np.int32), entries.ravel())
+        program.add_columns(price / dollar, room_rows, -room / unit)
+    cost, _, duals = program.solve()
+    return cost * dollar / count, np.maximum(-duals[room_rows], 0) * dollar / unit

@@ -1,7 +1,7 @@
 """`packing = tight`: the least dollars an hour for jobs that all run at once.
 
 A linear program says what each job is worth, and nodes are filled for the most worth a dollar. The nodes that waste
-most are then emptied and packed again. A few jobs are packed exactly.
+most are then emptied and packed again, until the price is close to the jobs' worth. A few jobs are packed exactly.
 """
 
 from collections.abc import Sequence
@@ -11,16 +11,22 @@ import numpy as np
 
 from nodemanager.model.requests import Job
 from nodemanager.planning.offers import Array, Load, Offers, amounts_of
-from nodemanager.planning.relaxation import Indices, fitting, worth_of
+from nodemanager.planning.relaxation import fitting, worth_of
+from nodemanager.planning.solver import Indices
 from nodemanager.planning.tight_exact import MOST_JOBS, best_split
 from nodemanager.planning.tight_fill import Pattern, fill_nodes
+from nodemanager.planning.tight_mix import MOST_SHAPES, best_mix
 from nodemanager.planning.tight_prices import PriceList
 
-_TOLERANCE = 2e-3
+_TOLERANCE = 2e-3  # of the linear program
 _BIAS = 0.1
-# Each round repacks the most wasteful nodes, up to this share of the jobs, with this bias.
-_ROUNDS = ((0.25, 0.05), (0.12, 0.2), (0.06, 0.02), (0.03, 0.1), (0.01, 0.3))
-_LEAST_REPACKED = 400  # jobs in the first round; small problems can afford to be repacked whole
+_GOOD, _VERY_GOOD = 0.99, 0.998  # worth for a dollar at which a node is taken: at first, and when packing again
+_CLOSE = 1.005  # price over worth at which the search ends
+_FAR = 1.015  # and at which column generation is worth its time
+# Each round packs the most wasteful nodes again: this share of the jobs, with this bias.
+_ROUNDS = ((0.15, 0.05), (0.08, 0.2), (0.04, 0.02), (0.02, 0.1), (0.01, 0.3))
+_LEAST_JOBS = 2_000  # shares are of at least this many, as small problems can afford more
+_EXACT_GROUPS, _EXACT_GROUP_JOBS = 16, 10
 
 
 def pack_tight(jobs: Sequence[Job], offers: Offers) -> list[Load]:
@@ -48,20 +54,48 @@ class _Packer:
         if jobs <= MOST_JOBS:
             return self._exactly(np.repeat(rows, counts).tolist())
         worth = self._worth(rows, counts)
-        patterns = self._fill(rows, counts, worth, _BIAS)
+        patterns = self._fill(rows, counts, worth, _BIAS, _GOOD)
+        floor = counts @ worth
+        if len(rows) <= min(MOST_SHAPES, jobs // 2) and self._price(patterns) > floor * _FAR:
+            mixed, worth = self._mixed(patterns, counts)
+            patterns = min(patterns, mixed, key=self._price)
         for share, bias in _ROUNDS:
-            wasteful, kept = self._most_wasteful(patterns, worth, share * max(jobs, 4 * _LEAST_REPACKED))
-            rows, counts = np.unique(list(chain(*wasteful)), return_counts=True)
-            again = self._fill(rows, counts, self._worth(rows, counts), bias)
-            patterns = kept + min(wasteful, again, key=lambda some: self._prices(some).sum())
-        return self._no_worse_than_alone(patterns)
+            if self._price(patterns) > floor * _CLOSE:
+                patterns = self._repacked(self._worst_first(patterns, worth), share * max(jobs, _LEAST_JOBS), bias)
+        return self._no_worse_than_alone(self._polished(self._worst_first(patterns, worth)))
+
+    def _mixed(self, start: list[Pattern], counts: Indices) -> tuple[list[Pattern], Array]:
+        whole, worth = best_mix(self.amounts, counts, start, self.prices)
+        left = counts - np.bincount(np.fromiter(chain(*whole), np.intp), minlength=len(counts))
+        rows = np.flatnonzero(left)
+        return whole + self._fill(rows, left[rows], worth[rows], _BIAS, np.inf), worth
+
+    def _repacked(self, patterns: list[Pattern], jobs: float, bias: float) -> list[Pattern]:
+        """Packs the first nodes again, enough to hold this many jobs, and keeps the cheaper way."""
+        cut = int(np.searchsorted(np.cumsum([len(pattern) for pattern in patterns]), jobs)) + 1
+        rows, counts = np.unique(list(chain(*patterns[:cut])), return_counts=True)
+        again = self._fill(rows, counts, self._worth(rows, counts), bias, _VERY_GOOD)
+        return min(patterns[:cut], again, key=self._price) + patterns[cut:]
+
+    def _polished(self, patterns: list[Pattern]) -> list[Pattern]:
+        """Gathers the first small nodes into groups that can be packed exactly."""
+        groups: list[Pattern] = [[] for _ in range(_EXACT_GROUPS)]
+        others = []
+        for pattern in patterns:
+            group = next((group for group in groups if len(group) + len(pattern) <= _EXACT_GROUP_JOBS), None)
+            if group is None:
+                others.append(pattern)
+            else:
+                group += pattern
+        return others + [node for group in groups if group for node in self._exactly(group)]
 
     def _worth(self, rows: Indices, counts: Indices) -> Array:
         amounts, offers = self.amounts[rows], self.prices.offers
         return worth_of(amounts, counts.astype(float), fitting(amounts, offers), offers, _TOLERANCE)
 
-    def _fill(self, rows: Indices, counts: Indices, worth: Array, bias: float) -> list[Pattern]:
-        return [rows[pattern].tolist() for pattern in fill_nodes(self.amounts[rows], counts, worth, self.prices, bias)]
+    def _fill(self, rows: Indices, counts: Indices, worth: Array, bias: float, enough: float) -> list[Pattern]:
+        patterns = fill_nodes(self.amounts[rows], counts, worth, self.prices, bias, enough)
+        return [rows[pattern].tolist() for pattern in patterns]
 
     def _exactly(self, rows: list[int]) -> list[Pattern]:
         return [[rows[place] for place in node] for node in best_split(self.amounts[rows], self.prices)]
@@ -69,12 +103,12 @@ class _Packer:
     def _prices(self, patterns: list[Pattern]) -> Array:
         return self.prices.cheapest(_sums(self.amounts, patterns))
 
-    def _most_wasteful(self, patterns: list[Pattern], worth: Array, jobs: float) -> tuple[list[Pattern], list[Pattern]]:
-        """The nodes that give least for a dollar, enough to hold this many jobs, and the others."""
+    def _price(self, patterns: list[Pattern]) -> float:
+        return float(self._prices(patterns).sum())
+
+    def _worst_first(self, patterns: list[Pattern], worth: Array) -> list[Pattern]:
         order = np.argsort(_sums(worth, patterns) / (self._prices(patterns) + 1e-12), kind="stable")
-        ranked = [patterns[place] for place in order]
-        cut = int(np.searchsorted(np.cumsum([len(pattern) for pattern in ranked]), jobs)) + 1
-        return ranked[:cut], ranked[cut:]
+        return [patterns[place] for place in order]
 
     def _no_worse_than_alone(self, patterns: list[Pattern]) -> list[Pattern]:
         apart = _sums(self.prices.cheapest(self.amounts), patterns) < self._prices(patterns) - 1e-12

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from nodemanager.planning.offers import Array
-from nodemanager.planning.relaxation import Indices
+from nodemanager.planning.solver import Indices
 from nodemanager.planning.tight_prices import PriceList
 
 MOST_JOBS = 12  # the work triples with each

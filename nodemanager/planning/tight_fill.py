@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nodemanager.planning.offers import SCRATCH, Array
-from nodemanager.planning.relaxation import Indices
+from nodemanager.planning.solver import Indices
 from nodemanager.planning.tight_prices import PriceList
 
 Pattern = list[int]  # the rows of amounts on one node; a row appears once for each job
@@ -14,10 +14,11 @@ Pattern = list[int]  # the rows of amounts on one node; a row appears once for e
 _BATCH = 2_000  # rows packed together; more would make the work grow faster than the jobs
 _POOL = 128  # rows considered for one node
 _OFFERS = 12  # tried to the end for one node
-_GOOD_ENOUGH = 0.998  # worth for a dollar, which can't pass 1
 
 
-def fill_nodes(amounts: Array, counts: Indices, worth: Array, prices: PriceList, bias: float) -> Iterator[Pattern]:
+def fill_nodes(
+    amounts: Array, counts: Indices, worth: Array, prices: PriceList, bias: float, enough: float
+) -> Iterator[Pattern]:
     """Places `counts` jobs of each row. A higher `bias` takes large jobs sooner, keeping small ones to fill gaps."""
     left = counts.copy()
     order = np.argsort(-worth, kind="stable")
@@ -26,7 +27,7 @@ def fill_nodes(amounts: Array, counts: Indices, worth: Array, prices: PriceList,
         todo = order[batch::batches]
         while len(todo):
             pool = todo[:: -(-len(todo) // _POOL)]
-            pattern = pool[_fill_one(amounts[pool], left[pool], worth[pool], prices, bias)].tolist()
+            pattern = pool[fill_one(amounts[pool], left[pool], worth[pool], prices, bias, enough)].tolist()
             uses = Counter(pattern)
             # Half of what could be repeated, as other patterns may need some of these jobs more.
             repeats = max(min(left[row] // used for row, used in uses.items()) // 2, 1)
@@ -36,8 +37,8 @@ def fill_nodes(amounts: Array, counts: Indices, worth: Array, prices: PriceList,
             todo = todo[left[todo] > 0]
 
 
-def _fill_one(amounts: Array, counts: Indices, worth: Array, prices: PriceList, bias: float) -> Pattern:
-    """Grows a load round the first row on several offers at once, and keeps the best seen on the way."""
+def fill_one(amounts: Array, counts: Indices, worth: Array, prices: PriceList, bias: float, enough: float) -> Pattern:
+    """Grows a load round the first row on several offers at once, and keeps the best. Stops at `enough` for a dollar."""
     offers = prices.offers
     rows = np.flatnonzero((offers.room >= amounts[0]).all(axis=1))
     free = offers.room[rows] - amounts[0]
@@ -52,7 +53,7 @@ def _fill_one(amounts: Array, counts: Indices, worth: Array, prices: PriceList, 
         value = held / price
         if value.max() > best:
             best, best_left = value.max(), left[value.argmax()].copy()
-        if best >= _GOOD_ENOUGH:
+        if best >= enough:
             break
 
         # Each job is judged by what the node would be if the rest of it were filled with jobs like this one.

@@ -6,7 +6,8 @@ import numpy as np
 
 from nodemanager.model.shaping import shape_of
 from nodemanager.planning.offers import SCRATCH, Array, Offers
-from nodemanager.planning.relaxation import Indices, fitting
+from nodemanager.planning.relaxation import fitting
+from nodemanager.planning.solver import Indices
 
 _AT_ONCE = 2_048  # loads; keeps the table of loads by offers small
 
