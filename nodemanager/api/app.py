@@ -17,6 +17,7 @@ from nodemanager.api.lanes import LISTS, Lanes
 from nodemanager.api.openapi import describe
 from nodemanager.api.problems import explain, unknown_names
 from nodemanager.api.routes import events, levers, nodes, reports, requests, sizes, status
+from nodemanager.api.routes.explain import ROUTES as EXPLAIN_ROUTES
 from nodemanager.api.routing import Exchange, Route
 from nodemanager.fleet.events import RefusedError
 from nodemanager.fleet.snapshot import Fleet
@@ -29,6 +30,7 @@ ROUTES = (
     *nodes.ROUTES,
     *levers.ROUTES,
     *sizes.ROUTES,
+    *EXPLAIN_ROUTES,
     *events.ROUTES,
     *status.ROUTES,
 )

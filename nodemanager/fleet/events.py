@@ -96,7 +96,15 @@ class Up:
     principal: str | None = None
 
 
-Call = Submit | Extend | Release | Reported | Drain | Hold | Resume | Down | Up
+@dataclass(frozen=True, slots=True)
+class Explain:
+    """Answered with an Explanation, and changes nothing."""
+
+    subject: Job | str  # an imagined request, or the id of a real one
+    roles: tuple[str, ...] = ("%",)  # patterns for those whose requests and nodes may be named
+
+
+Call = Submit | Explain | Extend | Release | Reported | Drain | Hold | Resume | Down | Up
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ ADMITTED = {
     ("PUT", "/v1/requests/{id:any}"): {"requester"},
     ("PATCH", "/v1/requests/{id:any}"): {"requester"},
     ("DELETE", "/v1/requests/{id:any}"): {"requester"},
+    ("POST", "/v1/explain"): {"viewer", "requester"},
     ("GET", "/v1/nodes"): {"viewer"},
     ("GET", "/v1/nodes/{id}"): {"viewer"},
     ("GET", "/v1/nodes/{id}/logs"): {"viewer"},

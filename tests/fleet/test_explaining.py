@@ -53,6 +53,18 @@ def test_a_request_is_explained_in_each_of_its_states():
     assert "released" in explained(world, "a").summary
 
 
+def test_an_imagined_request_waits_behind_one_that_the_caps_room_is_saved_for():
+    world = Scenario(caps=Caps(cores=8))
+    world.serve("small")
+    world.submit("large", 8)
+    world.run(30)
+    foretold = explained(world, job("large"))  # an id in use must not confuse it
+    world.submit("later")
+    world.run(30)
+    assert (foretold.outcome, world.request("later").state) == ("wait", "waiting")
+    assert "behind an older request" in foretold.summary
+
+
 def test_many_nodes_are_counted_and_another_roles_never_named(monkeypatch):
     monkeypatch.setattr(explaining, "MAX_NAMED_NODES", 2)
     world = Scenario(sizes=(SMALL,))

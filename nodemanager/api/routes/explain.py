@@ -1,0 +1,71 @@
+"""A dry run: what would become of a request, and why."""
+
+from typing import cast
+
+from fastapi import Response
+from pydantic import Field
+
+from nodemanager.api.access import Caller, Rule
+from nodemanager.api.bodies import json_object
+from nodemanager.api.documents import Document, ShapeDocument
+from nodemanager.api.jobs import JOB_SCHEMA, Fields, read_named_job
+from nodemanager.api.lanes import LISTS
+from nodemanager.api.routing import Exchange, Route, reply
+from nodemanager.fleet.events import Explain
+from nodemanager.model.explanation import IMAGINED_ID, Explanation, Outcome, explanation_json
+from nodemanager.model.job_fields import JOB_FIELDS, read_fields, read_id
+from nodemanager.model.requests import Job
+
+
+class SizeVerdictDocument(Document):
+    size: str
+    price: float | None = Field(description="Dollars an hour for this request alone; null if the size can't hold it.")
+    reason: str | None = Field(description="Why the size is refused, if it is.")
+
+
+class RefusedNodeDocument(Document):
+    node: str
+    reason: str
+
+
+class RefusedCountDocument(Document):
+    count: int
+    reason: str
+
+
+class ExplanationDocument(Document):
+    outcome: Outcome
+    summary: str
+    node: str | None
+    shape: ShapeDocument | None = Field(description="That of `node`, or the one that would be launched.")
+    price: float | None = Field(description="Dollars an hour for that whole node.")
+    sizes: list[SizeVerdictDocument]
+    refused_nodes: list[RefusedNodeDocument]
+    more_refused_nodes: list[RefusedCountDocument]
+
+
+def explain_request(exchange: Exchange) -> Response:
+    """Say what would become of a request with these fields, or of the one whose id alone is given. Changes nothing."""
+    subject = _subject(json_object(exchange.body), exchange.caller)
+    explanation = cast(Explanation, exchange.fleet.call(Explain(subject, exchange.caller.roles)))
+    return reply(ExplanationDocument.model_validate(explanation_json(explanation)))
+
+
+def _subject(fields: Fields, caller: Caller) -> Job | str:
+    given = {name: value for name, value in fields.items() if value is not None or name not in JOB_FIELDS}
+    request_id: str = read_fields(given, {"id": read_id}).get("id", IMAGINED_ID)
+    return request_id if given.keys() == {"id"} else read_named_job(request_id, {**given, "id": None}, caller)
+
+
+ROUTES = (
+    Route(
+        "POST",
+        "/v1/explain",
+        Rule.VIEW_OR_REQUEST,
+        explain_request,
+        {200: ExplanationDocument},
+        errors=(404,),
+        body={**JOB_SCHEMA, "required": [], "anyOf": [{"required": ["cores"]}, {"required": ["id"]}]},
+        lane=LISTS,  # its few threads keep a flood of dry runs from crowding the core's real work
+    ),
+)

@@ -1,0 +1,103 @@
+"""A dry run of one request. It asks placement and the planner, decides nothing itself, and changes nothing."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+from nodemanager.fleet.events import Explain, Refusal, RefusedError
+from nodemanager.fleet.offering import job_of, problem_for, room_for, why_not_node
+from nodemanager.fleet.state import State
+from nodemanager.model.explanation import Explanation, Outcome, SizeVerdict
+from nodemanager.model.nodes import NodeState
+from nodemanager.model.requests import Job, Needs, Request, RequestState
+from nodemanager.model.roles import role_matches
+from nodemanager.model.shaping import shape_of
+from nodemanager.model.sizes import Size
+from nodemanager.planning.budget import Budget
+from nodemanager.planning.filtering import never_fits, size_refusal
+from nodemanager.planning.planner import make_plan
+from nodemanager.planning.problem import Problem
+
+MAX_NAMED_NODES = 50
+MAX_COUNTED_REASONS = 20
+
+_MaySee = Callable[[str], bool]  # by role
+
+
+def explain(state: State, event: Explain) -> Explanation:
+    @cache
+    def may_see(role: str) -> bool:
+        return any(role_matches(pattern, role) for pattern in event.roles)
+
+    if isinstance(job := event.subject, Job):
+        # With an id that no real request can have, and behind any for which the caps' room is being saved.
+        imagined = Job("", job.needs, job.time_limit or state.policy.default_time_limit)
+        ahead = (state.blocked.job,) if state.blocked and state.blocked.shape else ()
+        return _dry_run(state, imagined, may_see, ahead)
+    request = state.requests.get(job)
+    if request is None or not may_see(request.needs.role):
+        raise RefusedError(Refusal.NOT_FOUND, f"There is no request {job}.")
+    if request.state is not RequestState.WAITING:
+        return _as_it_stands(state, request)
+    alone = _dry_run(state, job_of(request), may_see)
+    # The last plan saw the whole queue, in which others may be ahead.
+    if alone.outcome is Outcome.LAUNCH and (reason := state.waiting_reasons.get(request.needs)):
+        return replace(alone, outcome=Outcome.WAIT, summary=reason, shape=None)
+    return alone
+
+
+def _as_it_stands(state: State, request: Request) -> Explanation:
+    if request.state is RequestState.ENDED:
+        return Explanation(Outcome.ENDED, request.reason)
+    node = state.nodes[request.node or ""]
+    return Explanation(Outcome.NODE, f"It is {request.state} on {node.id}: {request.reason}", node.id, node.shape)
+
+
+def _dry_run(state: State, job: Job, may_see: _MaySee, ahead: tuple[Job, ...] = ()) -> Explanation:
+    problem = problem_for(state, (*ahead, job))
+    budget = Budget(problem)
+    verdicts = (_judge(size, job.needs, budget) for size in problem.sizes)
+    sizes = sorted(verdicts, key=lambda verdict: (verdict.price is None, verdict.price or 0))
+    named, counted = _refused_nodes(state, job, may_see)
+    return replace(_outcome(state, job, problem), sizes=tuple(sizes), refused_nodes=named, more_refused_nodes=counted)
+
+
+def _outcome(state: State, job: Job, problem: Problem) -> Explanation:
+    if reason := never_fits(job.needs, problem.sizes):
+        return Explanation(Outcome.NEVER, reason)
+    if room := room_for(state, job):
+        summary = f"It would go on {room.node} ({room.shape.size}), which has room, so no new node is needed."
+        return Explanation(Outcome.NODE, summary, room.node, room.shape)
+    plan = make_plan(problem)
+    node = next((node for node in plan.nodes if job in node.jobs), None)
+    if node is None:
+        return Explanation(Outcome.WAIT, plan.unplaced[job.needs])
+    return Explanation(Outcome.LAUNCH, f"It would get a new node: {node.reason}", shape=node.shape)
+
+
+def _judge(size: Size, needs: Needs, budget: Budget) -> SizeVerdict:
+    if reason := size_refusal(needs, size):
+        return SizeVerdict(size.id, None, reason)
+    shape = shape_of(size, needs.scratch_bytes)
+    obstacle = budget.refusal(shape)
+    return SizeVerdict(size.id, shape.price, obstacle and f"fits, but {obstacle}")
+
+
+def _refused_nodes(state: State, job: Job, may_see: _MaySee) -> tuple[dict[str, str], dict[str, int]]:
+    """The first few by name, and the rest counted. Of another role's node, only that it exists is told."""
+    named: dict[str, str] = {}
+    rest: Counter[str] = Counter()
+    live = (node_id for kind in NodeState if kind is not NodeState.GONE for node_id in state.index.nodes_in[kind])
+    for node in sorted(state.nodes_named(live), key=lambda node: (node.role != job.needs.role, node.created_at)):
+        if not may_see(node.role):
+            rest["belongs to another role"] += 1
+        elif reason := why_not_node(state, job, node):
+            if len(named) < MAX_NAMED_NODES:
+                named[node.id] = reason
+            else:
+                rest[reason] += 1
+    counted = dict(rest.most_common(MAX_COUNTED_REASONS))
+    if others := rest.total() - sum(counted.values()):
+        counted["has some other reason"] = others
+    return named, counted
