@@ -4,7 +4,21 @@ from typing import Annotated
 
 import typer
 
-from nodemanager.cli import check, demo, down, events, levers, logs, nodes, request, run, status, user_data
+from nodemanager.cli import (
+    check,
+    demo,
+    down,
+    events,
+    levers,
+    logs,
+    nodes,
+    plan,
+    request,
+    run,
+    simulate,
+    status,
+    user_data,
+)
 from nodemanager.cli.common import reporting_failures, say
 
 # Plain help: Rich's takes longer to import than all the rest takes to run.
@@ -21,6 +35,8 @@ for command in (
     demo.demo,
     run.run,
     check.check,
+    plan.plan,
+    simulate.simulate,
     user_data.user_data,
     request.request,
     request.extend,

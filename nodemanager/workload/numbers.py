@@ -25,6 +25,8 @@ def decimal_mark(cells: Collection[str], delimiter: str) -> str | None:
 
 def plain_number(cell: str, mark: str | None) -> str:
     """What is ambiguous, or no number, comes back as it was, for the field's reader to refuse."""
+    if cell.isdigit() or (mark == "." and cell.replace(".", "", 1).isdigit()):
+        return cell
     if (seconds := clock_seconds(cell)) is not None:
         return f"{seconds:f}s"
     if not (match := _AMOUNT.fullmatch(cell)):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nodemanager.model.job_fields import JOB_FIELDS, FieldsError, job_from_fields, read_fields
-from nodemanager.model.quantities import parse_seconds
+from nodemanager.model.quantities import MAX_SECONDS, parse_seconds
 from nodemanager.model.requests import Job, TracedJob
 from nodemanager.workload.json_lines import is_json, json_rows
 from nodemanager.workload.sacct import SACCT_FIELDS, is_sacct, sacct_jobs
@@ -17,6 +17,7 @@ from nodemanager.workload.tables import Header, find_header, table_rows
 _Readers = Mapping[str, Callable[[object], object]]
 _Rows = Iterator[tuple[int, dict[str, object]]]
 
+_BARE_SECONDS = re.compile(r"[0-9]+(?:\.[0-9]*)?")
 _LATEST_SUBMIT = 10**10  # room for seconds since 1970, but not for milliseconds
 
 
@@ -94,23 +95,18 @@ def _jobs(source: Source, rows: _Rows, more: _Readers) -> Iterator[tuple[Job, di
             yield job, values
 
 
-def _runtime(value: object) -> float:
-    return parse_seconds(_written(value))
-
-
-def _submit(value: object) -> float:
-    text = _written(value)
-    if not re.fullmatch(r"[0-9]+(\.[0-9]*)?", text):
-        return parse_seconds(text)
-    if float(text) > _LATEST_SUBMIT:
-        raise ValueError(f"must be seconds, and at most {_LATEST_SUBMIT:,}")
-    return float(text)
-
-
-def _written(value: object) -> str:
+def _seconds(value: object, most: int) -> float:
+    """Unlike a time limit, this may be zero."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("must be seconds")
-    return f"{value:f}" if isinstance(value, float) else str(value)
+    text = f"{value:f}" if isinstance(value, float) else str(value)
+    seconds = float(text) if _BARE_SECONDS.fullmatch(text) else parse_seconds(text)
+    if seconds > most:
+        raise ValueError(f"must be seconds, and at most {most:,}")
+    return seconds
 
 
-_TIMES: _Readers = {"submit": _submit, "runtime": _runtime}
+_TIMES: _Readers = {
+    "submit": lambda value: _seconds(value, _LATEST_SUBMIT),
+    "runtime": lambda value: _seconds(value, MAX_SECONDS),
+}

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from nodemanager.workload.columns import folded, misspellings
@@ -45,6 +45,8 @@ def table_rows(
     places = _places(source, header, fields, required)
     note_title(source, lines, header)
     rows = list(cells_under(source, lines, header))
+    if _ends_in_total(rows, places):
+        source.note(f"line {rows.pop()[0]} is a row of totals, and is skipped")
     numeric = [place for field, place in places.items() if field in _NUMERIC]
     written = {cells[place] for _, cells in rows for place in numeric}
     mark = decimal_mark(written, header.delimiter)
@@ -86,6 +88,15 @@ def cells_under(
 def note_title(source: Source, lines: Sequence[str], header: Header) -> None:
     if any(re.search(r"\w", line) and folded(line) != "sep" for line in lines[: header.line - 1]):
         source.note(f"the header is on line {header.line}, and the text above it is skipped")
+
+
+def _ends_in_total(rows: Sequence[tuple[int, list[str]]], places: Mapping[str, int]) -> bool:
+    """A job may be called `total` too, but its cores are not the sum of all the others'."""
+    if len(rows) < 3 or folded(rows[-1][1][places["id"]]) not in ("total", "totals", "grandtotal", "sum"):
+        return False
+    cores = [re.sub(r"[.,]0{1,2}$|\W", "", cells[places["cores"]]) for _, cells in rows]
+    *parts, total = (int(count) if count.isdecimal() and len(count) < 20 else 0 for count in cores)
+    return sum(parts) == total
 
 
 def _places(source: Source, header: Header, fields: Collection[str], required: Collection[str]) -> dict[str, int]:

@@ -1,0 +1,93 @@
+"""`plan` and `simulate`, from file to output."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from nodemanager.cli.main import app
+from tests.cli.running import SIZES, invoke, invoke_for_json
+
+TRACE = "id,cores,scratch,submit,runtime\na,2,50,100,3600\nb,2,50,100,1800\nhuge,64,1,200,60\n"
+
+
+@pytest.fixture
+def files(tmp_path):
+    (tmp_path / "sizes.ini").write_text(f"[Daemon]\nstate_dir = state\n{SIZES}")
+    (tmp_path / "jobs.csv").write_text(TRACE)
+    return tmp_path / "jobs.csv", "-c", tmp_path / "sizes.ini"
+
+
+def test_plan_accounts_for_every_request(files):
+    plan = invoke_for_json("plan", *files)
+    assert list(plan) == ["nodes", "unplaced", "price", "lower_bound"]
+    assert sorted((node["size"], node["requests"]) for node in plan["nodes"]) == [("small", ["a"]), ("small", ["b"])]
+    assert [(job["id"], "cores" in job["reason"]) for job in plan["unplaced"]] == [("huge", True)]
+    assert plan["price"] == pytest.approx(sum(node["price"] for node in plan["nodes"]))
+    assert 0.2 <= plan["lower_bound"] <= plan["price"]
+
+
+def test_plan_groups_like_nodes_for_people(files):
+    lines = invoke("plan", *files).stdout.splitlines()
+    assert lines[1].split()[:2] == ["2", "small"]
+    assert any("times the lower bound" in line for line in lines)
+    assert lines[-1].startswith("huge ")
+
+
+def test_plan_reads_standard_input_and_warns_on_standard_error(files):
+    result = CliRunner().invoke(app, ["plan", "-", "--json", "-c", str(files[2])], input="id;cores;scrach\na;1;5\n")
+    assert json.loads(result.stdout)["nodes"][0]["requests"] == ["a"]
+    assert "<stdin>: the column 'scrach' is ignored" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["plan", "simulate"])
+def test_a_bad_row_exits_with_2(files, command):
+    files[0].write_text(TRACE + "c,many,1,0,1\n")
+    result = invoke(command, *files)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert f"{files[0]}:5: cores: " in result.stderr
+
+
+@pytest.mark.parametrize("command", ["plan", "simulate"])
+def test_no_jobs_launch_nothing(files, command):
+    files[0].write_text(TRACE.splitlines()[0])
+    assert invoke(command, *files).stdout.startswith("Nothing")
+
+
+def test_simulate_bills_each_node_for_its_life(files):
+    found = invoke_for_json("simulate", *files, "--boot-time", "2m")
+    assert list(found) == ["bill", "lower_bound", "mean_wait", "p95_wait", "nodes", "jobs", "unplaced"]
+    assert sorted(job["id"] for job in found["jobs"]) == ["a", "b"]
+    assert [job["id"] for job in found["unplaced"]] == ["huge"]
+    assert 120 <= found["mean_wait"] <= found["p95_wait"] == max(job["start"] for job in found["jobs"]) - 100
+    hours = [node["price"] * (node["terminated"] - node["launched"]) / 3600 for node in found["nodes"]]
+    assert 0.15 <= found["lower_bound"] < found["bill"] == pytest.approx(sum(hours))
+
+
+def test_simulate_prints_a_summary_and_writes_the_same_bill_to_a_page(files, tmp_path):
+    result = invoke("simulate", *files, "--html", tmp_path / "report.html")
+    [bill] = [line.split()[1].rstrip(":") for line in result.stdout.splitlines() if line.startswith("Bill")]
+    assert f"<dd>{bill}<" in (tmp_path / "report.html").read_text()
+    assert "Replaying" not in result.stderr
+
+
+@pytest.mark.parametrize(("name", "cause"), [("no/such.html", "can't be written"), ("jobs.csv", "is an input")])
+def test_a_bad_report_path_fails_before_the_run(files, tmp_path, name, cause):
+    result = invoke("simulate", *files, "--html", tmp_path / name)
+    assert (result.exit_code, result.stdout, files[0].read_text()) == (2, "", TRACE)
+    assert cause in result.stderr
+
+
+def test_a_failed_run_leaves_reports_as_they_were(files, tmp_path):
+    files[0].write_text("")
+    (tmp_path / "old.html").write_text("old")
+    for name in ("old.html", "new.html"):
+        assert invoke("simulate", *files, "--html", tmp_path / name).exit_code == 2
+    assert [path.read_text() for path in tmp_path.glob("*.html")] == ["old"]
+
+
+@pytest.mark.parametrize("time", ["soon", "-1", "10m"])
+def test_a_boot_time_that_cannot_work_is_refused(files, time):
+    result = invoke("simulate", *files, f"--boot-time={time}")
+    assert result.exit_code == 2
+    assert "--boot-time" in result.stderr
