@@ -65,6 +65,14 @@ def test_an_imagined_request_waits_behind_one_that_the_caps_room_is_saved_for():
     assert "behind an older request" in foretold.summary
 
 
+def test_only_so_many_nodes_with_room_are_weighed(monkeypatch):
+    monkeypatch.setattr(explaining, "MAX_WEIGHED_NODES", 0)
+    world = Scenario(sizes=(SMALL,))
+    world.serve_all("abc", cores=1, scratch=60)
+    explanation = explained(world, job("x", 1))
+    assert (explanation.outcome, list(explanation.more_refused_nodes.values())) == ("node", [2])
+
+
 def test_many_nodes_are_counted_and_another_roles_never_named(monkeypatch):
     monkeypatch.setattr(explaining, "MAX_NAMED_NODES", 2)
     world = Scenario(sizes=(SMALL,))

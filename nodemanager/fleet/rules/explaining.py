@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from itertools import count
 
 from nodemanager.fleet.events import Explain, Refusal, RefusedError
 from nodemanager.fleet.offering import job_of, problem_for, room_for, why_not_node
@@ -15,12 +16,14 @@ from nodemanager.model.roles import role_matches
 from nodemanager.model.shaping import shape_of
 from nodemanager.model.sizes import Size
 from nodemanager.planning.budget import Budget
-from nodemanager.planning.filtering import never_fits, size_refusal
+from nodemanager.planning.filtering import never_fits, room_refusal, size_refusal
 from nodemanager.planning.planner import make_plan
 from nodemanager.planning.problem import Problem
 
 MAX_NAMED_NODES = 50
 MAX_COUNTED_REASONS = 20
+# Pricing a node that has room is slow, and the core does nothing else meanwhile.
+MAX_WEIGHED_NODES = 200
 
 _MaySee = Callable[[str], bool]  # by role
 
@@ -59,8 +62,9 @@ def _dry_run(state: State, job: Job, may_see: _MaySee, ahead: tuple[Job, ...] = 
     budget = Budget(problem)
     verdicts = (_judge(size, job.needs, budget) for size in problem.sizes)
     sizes = sorted(verdicts, key=lambda verdict: (verdict.price is None, verdict.price or 0))
-    named, counted = _refused_nodes(state, job, may_see)
-    return replace(_outcome(state, job, problem), sizes=tuple(sizes), refused_nodes=named, more_refused_nodes=counted)
+    outcome = _outcome(state, job, problem)
+    named, counted = _refused_nodes(state, job, may_see, outcome.node)
+    return replace(outcome, sizes=tuple(sizes), refused_nodes=named, more_refused_nodes=counted)
 
 
 def _outcome(state: State, job: Job, problem: Problem) -> Explanation:
@@ -84,20 +88,30 @@ def _judge(size: Size, needs: Needs, budget: Budget) -> SizeVerdict:
     return SizeVerdict(size.id, shape.price, obstacle and f"fits, but {obstacle}")
 
 
-def _refused_nodes(state: State, job: Job, may_see: _MaySee) -> tuple[dict[str, str], dict[str, int]]:
+def _has_room(state: State, job: Job, node_id: str) -> bool:
+    room = state.rooms.get(node_id)
+    return room is not None and room_refusal(job.needs, room) is None
+
+
+def _refused_nodes(
+    state: State, job: Job, may_see: _MaySee, chosen: str | None
+) -> tuple[dict[str, str], dict[str, int]]:
     """The first few by name, and the rest counted. Of another role's node, only that it exists is told."""
     named: dict[str, str] = {}
     rest: Counter[str] = Counter()
+    with_room = count(1)
     live = (node_id for kind in NodeState if kind is not NodeState.GONE for node_id in state.index.nodes_in[kind])
     for node in sorted(state.nodes_named(live), key=lambda node: (node.role != job.needs.role, node.created_at)):
         if not may_see(node.role):
             rest["belongs to another role"] += 1
+        elif _has_room(state, job, node.id) and next(with_room) > MAX_WEIGHED_NODES:
+            rest["has room, but is not the one chosen"] += node.id != chosen
         elif reason := why_not_node(state, job, node):
             if len(named) < MAX_NAMED_NODES:
                 named[node.id] = reason
             else:
                 rest[reason] += 1
-    counted = dict(rest.most_common(MAX_COUNTED_REASONS))
+    counted = dict((+rest).most_common(MAX_COUNTED_REASONS))
     if others := rest.total() - sum(counted.values()):
         counted["has some other reason"] = others
     return named, counted
