@@ -61,7 +61,7 @@ def _boot_seconds(text: str, boot_timeout: float) -> float:
         raise InputError(f"--boot-time: {error}") from None
     if seconds >= boot_timeout:
         limit = format_seconds(boot_timeout)
-        raise InputError(f"--boot-time must be under the config's boot_timeout of {limit}, or no node is ever ready")
+        warn(f"--boot-time is not under the config's boot_timeout of {limit}; the daemon would give up on such nodes")
     return seconds
 
 

@@ -86,8 +86,14 @@ def test_a_failed_run_leaves_reports_as_they_were(files, tmp_path):
     assert [path.read_text() for path in tmp_path.glob("*.html")] == ["old"]
 
 
-@pytest.mark.parametrize("time", ["soon", "-1", "10m"])
-def test_a_boot_time_that_cannot_work_is_refused(files, time):
+@pytest.mark.parametrize("time", ["soon", "-1"])
+def test_a_boot_time_that_is_no_time_is_refused(files, time):
     result = invoke("simulate", *files, f"--boot-time={time}")
     assert result.exit_code == 2
     assert "--boot-time" in result.stderr
+
+
+def test_a_boot_time_past_the_timeout_is_replayed_with_a_warning(files):
+    result = invoke("simulate", *files, "--boot-time", "15m", "--json")
+    assert json.loads(result.stdout)["mean_wait"] >= 900
+    assert "boot_timeout of 10m" in result.stderr
