@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nodemanager.cli.common import print_table, say
-from nodemanager.cli.workloads import against_bound, some_of
+from nodemanager.cli.workloads import some_of
 from nodemanager.model.quantities import GIB, counted, format_bytes, format_price
 from nodemanager.model.settings import Packing
 from nodemanager.model.sizes import Shape
@@ -24,8 +24,10 @@ def print_plan(nodes: Sequence[PlannedNode], price: float, bound: float, packing
     volumes = price - sum(node.shape.instance_price for node in nodes)
     requests = sum(len(node.jobs) for node in nodes)
     say()
-    say(f"{counted(len(nodes), 'node')} for {counted(requests, 'request')}: {format_price(price)}", bold=True)
-    say(f"Volumes are {format_price(volumes)} of that. It is {against_bound(price, bound)} of {format_price(bound)}.")
+    fleet = f"{counted(len(nodes), 'node')} for {counted(requests, 'request')}"
+    say(f"{fleet}: {format_price(price)}, of which {format_price(volumes)} is for volumes.", bold=True)
+    if bound:
+        say(f"That is {price / bound:,.3f} times the lower bound of {format_price(bound)}.")
     if packing is Packing.LIFETIME and len(nodes) > 1:
         say("`packing = lifetime` may pay more an hour now, for nodes that stop sooner as their jobs end.")
 

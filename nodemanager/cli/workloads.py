@@ -44,7 +44,3 @@ def ids_by_reason(unplaced: Mapping[str, str]) -> list[tuple[str, list[str]]]:
 
 def some_of(ids: Sequence[str], most: int = 3) -> str:
     return ", ".join(ids[:most]) + (f" and {len(ids) - most:,} more" if len(ids) > most else "")
-
-
-def against_bound(cost: float, bound: float) -> str:
-    return f"{cost / bound:,.3f} times the lower bound" if bound else "with a lower bound"

@@ -2,7 +2,7 @@
 
 from nodemanager.cli.common import print_table, say
 from nodemanager.cli.report.summary import Summary, dollars, roughly
-from nodemanager.cli.workloads import against_bound, print_unplaced, unplaced_json
+from nodemanager.cli.workloads import print_unplaced, unplaced_json
 from nodemanager.model.quantities import counted
 from nodemanager.model.sizes import shape_json
 
@@ -52,7 +52,8 @@ def _print_figures(summary: Summary) -> None:
     span, nodes = roughly(summary.end - summary.start), counted(len(history.nodes), "node")
     parts = f"{dollars(summary.instances)} for instances, {dollars(summary.volumes)} for volumes"
     say(f"Bill   {dollars(history.bill)}: {parts}", bold=True)
-    say(f"       {against_bound(history.bill, bound)} of {dollars(bound)}")
+    if bound:
+        say(f"       {history.bill / bound:,.3f} times the lower bound of {dollars(bound)}")
     say(f"Jobs   {len(history.runs):,} in {span}, on {nodes}, at most {summary.peak_nodes:,} at once")
     say(f"Idle   {summary.idle_share:.1%} of the bill was for nodes that were booting or had no job")
     say(f"Cores  {summary.busy_core_share:.1%} of the core-hours were used by jobs")
