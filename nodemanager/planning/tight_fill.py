@@ -1,5 +1,6 @@
 """Fills nodes one by one: the largest job left, and beside it whatever gives the most worth for a dollar."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -13,6 +14,8 @@ Pattern = list[int]  # the rows of amounts on one node; a row appears once for e
 
 _BATCH = 2_000  # rows packed together; more would make the work grow faster than the jobs
 _POOL = 128  # rows considered for one node
+_REPEATED = 0.8  # of the times that a pattern could be, as other patterns may need some of its jobs more
+_HOPE = 0.03  # an offer is dropped when it promises this much less for a dollar than the best load so far
 _OFFERS = 12  # tried to the end for one node
 
 
@@ -29,8 +32,7 @@ def fill_nodes(
             pool = todo[:: -(-len(todo) // _POOL)]
             pattern = pool[fill_one(amounts[pool], left[pool], worth[pool], prices, bias, enough)].tolist()
             uses = Counter(pattern)
-            # Half of what could be repeated, as other patterns may need some of these jobs more.
-            repeats = max(min(left[row] // used for row, used in uses.items()) // 2, 1)
+            repeats = math.ceil(_REPEATED * min(left[row] // used for row, used in uses.items()))
             for row, used in uses.items():
                 left[row] -= used * repeats
             yield from [pattern] * repeats
@@ -38,7 +40,7 @@ def fill_nodes(
 
 
 def fill_one(amounts: Array, counts: Indices, worth: Array, prices: PriceList, bias: float, enough: float) -> Pattern:
-    """Grows a load round the first row on several offers at once, and keeps the best. Stops at `enough` for a dollar."""
+    """Grows a load round the first row on many offers at once and keeps the best. Stops at `enough` for a dollar."""
     offers = prices.offers
     rows = np.flatnonzero((offers.room >= amounts[0]).all(axis=1))
     free = offers.room[rows] - amounts[0]
@@ -51,8 +53,9 @@ def fill_one(amounts: Array, counts: Indices, worth: Array, prices: PriceList, b
         scratch = offers.room[rows, SCRATCH] - free[:, SCRATCH]
         price = prices.with_scratch(rows, scratch) + 1e-12
         value = held / price
-        if value.max() > best:
-            best, best_left = value.max(), left[value.argmax()].copy()
+        leader = value.argmax()
+        if value[leader] > best:
+            best, best_left = value[leader], left[leader].copy()
         if best >= enough:
             break
 
@@ -60,15 +63,13 @@ def fill_one(amounts: Array, counts: Indices, worth: Array, prices: PriceList, b
         share = _shares(columns, free)
         spare = np.maximum(offers.included[rows] - scratch, 0)[:, None]
         volume = offers.scratch_rate[rows, None] * np.maximum(amounts[:, SCRATCH] / share - spare, 0)
-        gain = np.maximum(worth / share - volume, 1e-12)
-        score = np.where((share <= 1) & (left > 0), gain * share**bias, -1)
-        pick = score.argmax(axis=1)
-        each = np.arange(len(rows))
-        promise = np.where(score[each, pick] > 0, (held + gain.max(axis=1, where=score > 0, initial=0)) / price, -1)
-        left[each, pick] -= 1
+        gain = np.where((share <= 1) & (left > 0), np.maximum(worth / share - volume, 1e-12), -np.inf)
+        pick = (gain * share**bias).argmax(axis=1)
+        promise = (held + gain.max(axis=1)) / price
+        left[np.arange(len(rows)), pick] -= 1
         free -= amounts[pick]
         held += worth[pick]
-        going = np.flatnonzero(promise > max(best - 0.05, 0))
+        going = (promise > max(best - _HOPE, 0)).nonzero()[0]
         if len(going) > _OFFERS:
             going = going[np.argsort(-promise[going], kind="stable")[:_OFFERS]]
         if len(going) < len(rows):

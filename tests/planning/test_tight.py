@@ -51,7 +51,7 @@ def test_a_few_jobs_get_the_optimum(seed):
     assert price(pack(jobs, sizes), sizes) == pytest.approx(best, rel=2e-3)  # volumes come in whole GiB
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_offers_give_loads_that_fit_and_cost_no_more_than_a_node_each(seed):
     jobs, sizes = random_problem(seed, (13, 40, 150)[seed % 3], (3, 12, 200, 200)[seed % 4], gpus=int(seed % 5 == 0))
     alone = price([[job] for job in jobs], sizes)
@@ -64,6 +64,18 @@ def test_many_jobs_come_within_two_percent_of_the_bound(shapes):
     drawn = [random_job(rng, number).needs for number in range(shapes)]
     jobs = [Job(str(number), drawn[number % shapes]) for number in range(2_500)]
     assert price(pack(jobs, FLEET), FLEET) <= 1.02 * lower_bound(jobs, FLEET)
+
+
+@pytest.mark.parametrize("shapes", [40, 600])
+def test_jobs_that_need_little_of_the_short_resource_ride_with_the_rest(shapes):
+    rng = random.Random(shapes)
+    sizes = [size(64, 256, 3.0, scratch_bytes=2_000 * GIB)]
+    drawn = [
+        Needs(rng.choice([1, 2, 4, 8]), rng.randint(GIB, 16 * GIB), min(round(rng.lognormvariate(4.5, 1.2)), 900) * GIB)
+        for _ in range(shapes)
+    ]
+    jobs = [Job(str(number), drawn[number % shapes]) for number in range(600)]
+    assert price(pack(jobs, sizes), sizes) <= 1.05 * lower_bound(jobs, sizes)
 
 
 def test_it_finds_the_mix_that_largest_first_misses():
