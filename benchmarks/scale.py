@@ -163,9 +163,9 @@ async def fill(bench, nodes, requests):
 async def measure(bench, name, seconds):
     reports, began = bench.nodes.reports, time.monotonic()
     reads, submissions, _ = await asyncio.gather(
-        steadily(READS_PER_SECOND, seconds, bench.read),
-        steadily(CHANGES_PER_SECOND, seconds, bench.submit),
-        steadily(CHANGES_PER_SECOND, seconds, bench.release),
+        steadily(READS_PER_SECOND, seconds, bench.read, Random(3)),
+        steadily(CHANGES_PER_SECOND, seconds, bench.submit, Random(4)),
+        steadily(CHANGES_PER_SECOND, seconds, bench.release, Random(5)),
     )
     rate, status = (bench.nodes.reports - reports) / (time.monotonic() - began), await bench.status()
     counts = status["usage"]["nodes"], len(bench.open_ids), status["counts"]["requests"]["waiting"], round(rate)
@@ -194,7 +194,9 @@ async def run(folder, nodes, requests, seconds):
         await measure(bench, "Just restarted", seconds)
         peak = max(peak, peak_megabytes(process))
         bench.nodes.stop()
-    print(f"\nPeak resident memory: {peak:,.0f} MB. Reports that failed before the restart: {failures:,}.")
+    print(
+        f"\nPeak resident memory of the daemon: {peak:,.0f} MB. Reports that failed before the restart: {failures:,}."
+    )
     print(f"Restart after SIGKILL: first read at {read_after:.1f} s, first submission at {acknowledged_after:.1f} s.")
 
 

@@ -76,10 +76,10 @@ async def timed(awaitable):
     return time.monotonic() - began
 
 
-async def steadily(per_second, seconds, make_call):
+async def steadily(per_second, seconds, make_call, random):
     """The seconds that each call took. None waits for the one before, or a stall would be counted only once."""
     began, calls = time.monotonic(), []
-    for number in range(int(per_second * seconds)):
-        await asyncio.sleep(began + number / per_second - time.monotonic())
+    for offset in sorted(random.uniform(0, seconds) for _ in range(int(per_second * seconds))):
+        await asyncio.sleep(began + offset - time.monotonic())
         calls.append(asyncio.create_task(timed(make_call())))
     return sorted(await asyncio.gather(*calls))

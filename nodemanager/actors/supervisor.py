@@ -12,6 +12,7 @@ import pykka
 from nodemanager.actors.base import Actor, tell
 from nodemanager.actors.clock import Clock
 from nodemanager.actors.messages import Tick
+from nodemanager.actors.planner import plan_aside
 from nodemanager.actors.workers import Done, Work, Worker
 from nodemanager.cloud.calls import perform
 from nodemanager.cloud.interface import Cloud
@@ -19,7 +20,6 @@ from nodemanager.fleet.commands import Command, ListInstances, MakePlan, StartIn
 from nodemanager.fleet.events import CallFailed, Fact, PlanFailed, Planned
 from nodemanager.model.cloud import CloudError, Failure
 from nodemanager.model.quantities import format_seconds
-from nodemanager.planning.planner import make_plan
 
 log = logging.getLogger("nodemanager")
 
@@ -112,4 +112,4 @@ class Supervisor(Actor):
 
 
 def _plan(command: MakePlan) -> Planned:
-    return Planned(make_plan(command.problem))
+    return Planned(plan_aside(command.problem, HUNG_SECONDS))
