@@ -10,7 +10,7 @@ SHELL_FILES := .ci/run $(shell find scripts tests -name '*.sh')
 SYSTEM_PACKAGES := e2fsprogs fdisk kmod mmdebstrap openssl python3-venv qemu-system-x86
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: help demo test test-quick test-boot chaos lint system-deps
+.PHONY: help demo test test-quick test-boot chaos bench lint system-deps
 .NOTPARALLEL:
 
 help:
@@ -31,6 +31,12 @@ test-boot: $(VENV)/.has-dev ## Run the boot script in QEMU guests
 
 chaos: $(VENV)/.has-dev ## Run the fault simulator on 10,000 seeds
 	$(BIN)/python -m nodemanager.simulation.chaos
+
+bench: export OPENBLAS_NUM_THREADS = 1
+bench: $(VENV)/.has-dev ## Measure bills, planning and scale; DATA=FOLDER uses your traces and configs
+	$(BIN)/python -m benchmarks.bills $(DATA)
+	$(BIN)/python -m benchmarks.snapshots $(DATA)
+	$(BIN)/python -m benchmarks.scale
 
 lint: $(VENV)/.has-dev ## Check style, types, shell scripts and layers
 	$(BIN)/ruff check .

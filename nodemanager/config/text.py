@@ -24,7 +24,7 @@ class FileError(Exception):
 
 def read_text(path: Path) -> str:
     """The file's text, with no byte-order mark and with lines that end in a plain newline."""
-    text = _decode(_read_bytes(path))
+    text = decode(_read_bytes(path))
     if _BINARY.search(text):
         raise FileError("is not plain text")
     return re.sub(r"\r+\n|\r+", _newlines, text.lstrip("\ufeff"))
@@ -54,7 +54,7 @@ def _read_bytes(path: Path) -> bytes:
     return data
 
 
-def _decode(data: bytes) -> str:
+def decode(data: bytes) -> str:
     for encoding, marks in _MARKS.items():
         if data.startswith(marks):
             return data.decode(encoding, errors="replace")

@@ -1,6 +1,6 @@
 """Look-ups that follow from the tables."""
 
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict
 from itertools import islice
 from typing import Generic, TypeVar
 from zlib import crc32
@@ -16,7 +16,6 @@ from nodemanager.planning.usage import Usage
 from nodemanager.planning.vectors import Vectors
 
 K = TypeVar("K")
-RECENT_REQUESTS = 200
 
 
 class Groups(Generic[K]):
@@ -77,7 +76,6 @@ class Indexes:
         self.usage = Usage()
         self.held_usage = Usage()
         self.rooms = RoomIndex()
-        self.arrivals: deque[tuple[float, Needs]] = deque(maxlen=RECENT_REQUESTS)  # of those that have been served
         self._demand: Vectors[Needs] = Vectors(6)  # each waiting group's amounts, role and age
 
     def oldest_groups_within(self, room: Room, most: int) -> list[Needs]:
@@ -99,8 +97,6 @@ class Indexes:
             self._demand.drop(waited)
         if new and waits and self.waiting.first(waits) == request_id:
             self._demand.put(waits, (*amounts_of(waits), _role_number(waits.role), new.serial))
-        if new and new.placed_at is not None and (old is None or waited):
-            self.arrivals.append((new.created_at, new.needs))
         self.held_on.move(request_id, held_node(old), held_node(new))
         self.requests_in.move(
             request_id, old.state if old else None, new.state if new else None, to_front=bool(old and waits)

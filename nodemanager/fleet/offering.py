@@ -61,7 +61,6 @@ def problem_for(state: State, jobs: tuple[Job, ...] = ()) -> Problem:
         allowed_in_all=paused or backoff.fleet_allowance(state),
         packing=policy.packing,
         lasting=lasting,
-        recent=tuple((state.now - at, needs) for at, needs in state.index.arrivals) if jobs else (),
     )
 
 

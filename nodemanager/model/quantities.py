@@ -4,6 +4,7 @@ import math
 import re
 from datetime import UTC, datetime
 from fractions import Fraction
+from functools import lru_cache
 
 MIB = 2**20
 GIB = 2**30
@@ -38,6 +39,7 @@ class QuantityError(ValueError):
         return f"{self.cause}; {self.suggestion}"
 
 
+@lru_cache(maxsize=4096)  # a trace repeats a few amounts thousands of times
 def parse_bytes(text: str) -> int:
     """Read `500` (GiB), `1.5T` or `100 GB`, rounding up to a whole byte."""
     match = re.fullmatch(rf"({_NUMBER})\s*([a-z]*)", text.strip().lower())

@@ -5,18 +5,15 @@ from itertools import islice
 
 import numpy as np
 
-from nodemanager.model.quantities import GIB, format_price
+from nodemanager.model.quantities import format_price
 from nodemanager.model.requests import Job, Needs
 from nodemanager.model.settings import Packing
-from nodemanager.model.shaping import shape_of
 from nodemanager.model.sizes import Shape, Size
 from nodemanager.planning.budget import Budget
 from nodemanager.planning.choosing import shapes_by_price, why_cheapest
 from nodemanager.planning.lifetime import pack_for_lifetime
-from nodemanager.planning.lifetimes import guess, node_life
-from nodemanager.planning.offers import Array, Load, all_offers, amounts_of, kind_of, offers_for, total_of
+from nodemanager.planning.offers import Array, Load, all_offers, amounts_of, offers_for, total_of
 from nodemanager.planning.problem import PlannedNode, Problem
-from nodemanager.planning.spare import LEAST_HISTORY, Forecast
 from nodemanager.planning.tight import pack_tight
 
 
@@ -29,12 +26,8 @@ class Market:
         self.every = all_offers(kind, problem.sizes)
         self.open = all_offers(kind, open_sizes)
         self._best = offers_for(kind, open_sizes)
-        self._problem = problem
         self._budget = budget
-        self._chosen: dict[tuple[bytes, float], tuple[Shape, str]] = {}
-        recent = [(age, needs) for age, needs in problem.recent if kind_of(needs) == kind]
-        looks_ahead = problem.packing is Packing.LIFETIME and len(recent) >= LEAST_HISTORY and not kind.exclusive
-        self._forecast = Forecast(recent, self._best) if looks_ahead and len(self._best) else None
+        self._chosen: dict[bytes, tuple[Shape, str]] = {}
 
     def can_launch(self, needs: Needs) -> bool:
         amounts = np.array(amounts_of(needs))
@@ -56,30 +49,19 @@ class Market:
 
     def node_for(self, load: Load) -> PlannedNode:
         total = total_of(load)
-        life = node_life([guess(job.time_limit) for job in load]) if self._forecast else 0.0
-        key = (total.tobytes(), life)
+        key = total.tobytes()
         if key not in self._chosen:
-            self._chosen[key] = self._choose(total, life)
+            self._chosen[key] = self._choose(total)
         shape, reason = self._chosen[key]
         return PlannedNode(shape, self.kind.role, tuple(load), reason)
 
-    def _choose(self, total: Array, life: float) -> tuple[Shape, str]:
+    def _choose(self, total: Array) -> tuple[Shape, str]:
         shape, *others = islice(shapes_by_price(total, self.open), 2)
-        if self._forecast and (roomy := self._with_spare_room(self._forecast, total, life)).price > shape.price:
-            return roomy, (
-                f"{roomy.size}, at {format_price(roomy.price)}, leaves room for requests like recent ones; "
-                f"the cheapest that fits is {format_price(shape.price)}."
-            )
         if len(self.open) < len(self.every):
             cheapest = next(shapes_by_price(total, self.every))
             if cheapest.price < shape.price:
                 return shape, second_best(shape, self._budget.refusal(cheapest))
         return shape, why_cheapest(total, self.open, shape, others[0] if others else None)
-
-    def _with_spare_room(self, forecast: Forecast, total: Array, life: float) -> Shape:
-        row, scratch_gib = forecast.outfit(total, life)
-        size = self._best.sizes[row]
-        return shape_of(size, min(round(scratch_gib * GIB), size.most_scratch_bytes))
 
 
 def second_best(shape: Shape, obstacle: str | None) -> str:

@@ -33,7 +33,9 @@ def make_plan(problem: Problem) -> Plan:
 def plan_from_empty(jobs: Sequence[Job], sizes: Sequence[Size], settings: DaemonSettings) -> Plan:
     """What a daemon that had no nodes would launch, `min_nodes` included."""
     allowed = {size.id: limit for size in sizes if (limit := size_limit(size, 0))}
-    problem = Problem(tuple(jobs), tuple(sizes), settings.caps, allowed=allowed, packing=settings.packing)
+    default = settings.default_time_limit
+    limited = tuple(replace(job, time_limit=job.time_limit or default) if default else job for job in jobs)
+    problem = Problem(limited, tuple(sizes), settings.caps, allowed=allowed, packing=settings.packing)
     kept = minimum_nodes(problem, {})
     lasting = Usage()
     for node in kept:

@@ -28,7 +28,6 @@ class Problem:
     allowed_in_all: Allowed | None = None
     packing: Packing = Packing.LIFETIME
     lasting: Usage = field(default_factory=Usage)  # of the nodes that waiting won't end: held ones, and min_nodes
-    recent: tuple[tuple[float, Needs], ...] = ()  # the latest requests to have been served, each with its age
 
 
 @dataclass(frozen=True, slots=True)

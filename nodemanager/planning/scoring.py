@@ -10,6 +10,9 @@ from nodemanager.planning.lifetimes import NORM, OVERHEAD_SECONDS, guess
 from nodemanager.planning.offers import Array, Offers, amounts_of
 from nodemanager.planning.vectors import Vectors
 
+# A job that joins a busy node can't leave if the others end early, so the saving must be clear.
+CAUTION = 1.4
+
 
 class RoomIndex:
     def __init__(self) -> None:
@@ -63,8 +66,8 @@ def cost_of_a_new_node(job: Job, offers: Offers) -> float:
 def _added_life(life: Array, seconds: float, packing: Packing) -> Array:
     if packing is Packing.TIGHT:
         return np.where(life > 0, 0.0, seconds)
-    added: Array = (life**NORM + seconds**NORM) ** (1 / NORM) - life
-    return added
+    longer = (life**NORM + seconds**NORM) ** (1 / NORM) - life
+    return np.where(life > 0, longer * CAUTION, seconds)
 
 
 def _row(room: Room) -> tuple[float, ...]:

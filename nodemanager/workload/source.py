@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from nodemanager.config.errors import ConfigError, Mistake
-from nodemanager.config.text import _decode, with_plain_spaces
+from nodemanager.config.text import decode, with_plain_spaces
 
 MAX_BYTES = 100_000_000
 MAX_JOBS = 1_000_000
@@ -28,7 +28,7 @@ class Source:
 
     def read_lines(self) -> list[str]:
         """Each with its newline."""
-        text = _decode(self._read_bytes())
+        text = decode(self._read_bytes())
         if "\0" in text:
             self.give_up(None, "is not plain text; save it as CSV or JSON Lines")
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

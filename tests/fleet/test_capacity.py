@@ -167,7 +167,7 @@ def test_l8_one_familys_quota_stops_its_whole_group_and_no_other():
 
 def test_l8_spot_sizes_that_a_policy_denies_do_not_hold_up_on_demand():
     spots = [replace(size_of(f"m{number}.large", 0.03), id=f"spot-{number}", preemptible=True) for number in (5, 6, 7)]
-    world = Scenario(sizes=[*spots, SMALL])
+    world = Scenario(sizes=[*spots, SMALL], gather_time=0)
     world.refuse(CloudError(Failure.DENIED, "UnauthorizedOperation", "no spot"), lambda o, zone: o.shape.preemptible)
     world.submit_all([job(size.id, size=size.id, preemptible=True) for size in spots])
     world.run(1)

@@ -91,7 +91,7 @@ def test_a_request_released_while_it_is_planned_launches_nothing():
 
 
 def test_a_request_that_arrives_during_a_plan_gets_the_next():
-    world = Scenario()
+    world = Scenario(gather_time=0)
     world.meddle(MakePlan, Fate(back=5))
     world.submit("a")
     world.submit("b")

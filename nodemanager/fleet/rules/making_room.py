@@ -6,7 +6,6 @@ from nodemanager.fleet.agenda import Due, Topic
 from nodemanager.fleet.rooms import outlook_of
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node, NodeState
-from nodemanager.model.quantities import counted
 from nodemanager.model.requests import Needs, RequestState
 from nodemanager.planning.filtering import empty_room, room_refusal
 from nodemanager.planning.problem import Blocked
@@ -14,6 +13,8 @@ from nodemanager.planning.usage import cap_passed
 
 # The nodes chosen may have jobs that never end, so twice as many are closed each time that this passes.
 WIDEN_SECONDS = 300.0
+# Ranking every node of a large fleet would keep callers waiting. Those past this many are taken oldest first.
+MOST_NODES_RANKED = 500
 
 
 def make_room(state: State, due: Due) -> None:
@@ -28,8 +29,9 @@ def make_room(state: State, due: Due) -> None:
         state.agenda.wake(Topic.MAKE_ROOM, claim.review_at)
     elif not state.register.value.paused:
         chosen = _nodes_to_close(state, claim.blocked, claim.reviews)
-        if new := [node for node in chosen if node.id not in state.kept_for]:
-            message = f"{counted(len(new), 'node')} will take no other work until request {request.id} has room."
+        new = [node for node in chosen if node.id not in state.kept_for]
+        if new and not state.kept_for:
+            message = f"Until request {request.id} has room, nodes take no other work, starting with {new[0].id}."
             state.record("request.making_room", message, request)
         for node in new:
             state.kept_for.put(node.id, request.needs)
@@ -41,7 +43,11 @@ def make_room(state: State, due: Due) -> None:
 def _nodes_to_close(state: State, blocked: Blocked, reviews: int) -> list[Node]:
     """One that could hold the request itself, or else enough to let its own node in under the caps."""
     open_nodes = [node for node in state.nodes.values() if node.staying]
-    open_nodes.sort(key=lambda node: (node.id not in state.kept_for, outlook_of(state.requests_on(node))))
+    open_nodes.sort(key=lambda node: node.id not in state.kept_for)
+    open_nodes[:MOST_NODES_RANKED] = sorted(
+        open_nodes[:MOST_NODES_RANKED],
+        key=lambda node: (node.id not in state.kept_for, outlook_of(state.requests_on(node))),
+    )
     hosts = {node.id: node for node in open_nodes if _could_host(state, node, blocked.job.needs)}
     others = _free_to_end(state, [node for node in open_nodes if node.id not in hosts]) if blocked.shape else []
     needed = 1 if hosts else _enough_to_end(state, blocked, others)

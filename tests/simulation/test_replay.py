@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nodemanager.model.requests import TracedJob
+from nodemanager.model.settings import Caps
+from nodemanager.planning.bounds import lower_bound
+from nodemanager.simulation.replay import replay
+from tests.support.scenario import job, setup_with
+from tests.support.sizes import SIZES, SMALL
+
+
+def test_one_job_pays_for_its_boot_its_run_and_the_idle_time_even_past_its_limit():
+    history = replay([TracedJob(job("a", time_limit=10), 1000, 3480)], setup_with())
+    ((node,), (run,)) = history.nodes, history.runs
+    assert (node.launched, run.start, node.terminated) == (1000, 1060, 4600)
+    assert history.bill == pytest.approx(node.shape.price)
+
+
+def test_at_the_cap_jobs_take_turns_and_those_that_can_never_run_say_why():
+    trace = [TracedJob(each, 0, 100) for each in (job("huge", cores=99), job("big", cores=8), job("a"), job("b"))]
+    history = replay(trace, setup_with(caps=Caps(cores=2)), boot_seconds=0)
+    assert {run.traced.job.id: run.start for run in history.runs} == {"a": 0, "b": 100}
+    assert "No size can hold it" in history.unplaced["huge"]
+    assert "max_total_cores = 2" in history.unplaced["big"]
+
+
+def test_min_nodes_bill_until_the_last_job_has_ended():
+    trace = [TracedJob(job("a"), 0, 100), TracedJob(job("b"), 5000, 100)]
+    (node,) = replay(trace, setup_with(sizes=[replace(SMALL, min_nodes=1)])).nodes
+    assert (node.launched, node.terminated) == (0, 5100)
+
+
+rows = st.tuples(st.integers(1, 8), st.sampled_from([0, 60, 400]), st.integers(0, 600), st.integers(0, 900))
+
+
+@settings(max_examples=40)
+@given(st.lists(rows, min_size=1, max_size=15), st.integers(1, 6))
+def test_every_job_runs_once_on_a_live_node_with_room_and_the_bill_is_above_the_bound(rows, most_nodes):
+    trace = [
+        TracedJob(job(str(n), cores, scratch), submit, runtime)
+        for n, (cores, scratch, submit, runtime) in enumerate(rows)
+    ]
+    history = replay(trace, setup_with(caps=Caps(nodes=most_nodes)))
+    assert sorted(run.traced.job.id for run in history.runs) == sorted(each.job.id for each in trace)
+    nodes = {node.id: node for node in history.nodes}
+    for run in history.runs:
+        node = nodes[run.node]
+        assert max(run.traced.submit, node.launched + 60) <= run.start <= node.terminated - run.traced.runtime
+        beside = [
+            other.traced.job.needs
+            for other in history.runs
+            if other.node == run.node and other.start <= run.start < other.start + other.traced.runtime
+        ]
+        assert sum(needs.cores for needs in beside) <= node.shape.cores
+        assert sum(needs.scratch_bytes for needs in beside) <= node.shape.scratch_bytes
+    for node in history.nodes:
+        assert sum(other.launched <= node.launched < other.terminated for other in history.nodes) <= most_nodes
+    assert history.bill >= lower_bound([each.job for each in trace], SIZES, [each.runtime / 3600 for each in trace])
