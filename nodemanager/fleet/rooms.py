@@ -14,10 +14,11 @@ LONGEST_INTERVAL = 60
 
 def health_of(state: State, node: Node) -> Health:
     """A node not heard from since the start is taken at its promise until its silence says otherwise."""
+    if health := state.health.get(node.id):
+        return health
     promise = node.shape.scratch_bytes
     since = max(state.sight.value.watching_since, node.ready_at or 0)
-    unheard = Health(since, promise, promise, interval=check_in_interval(state))
-    return state.health.get(node.id) or unheard
+    return Health(since, promise, promise, interval=check_in_interval(state))
 
 
 def check_in_interval(state: State) -> int:

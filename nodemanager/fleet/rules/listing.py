@@ -44,8 +44,9 @@ def listed(state: State, event: CallSucceeded, call: ListInstances) -> None:
     state.agenda.touch(Topic.REVIEW_LAUNCHES)
     if not before.has_listed:  # much has been waiting for this
         state.agenda.touch(Topic.PLAN, Topic.LAUNCH, Topic.CAPS)
-        for node_id in state.nodes:
-            state.agenda.touch_node(node_id)
+        for node in state.nodes.values():
+            if node.idle_since is not None or node.state is NodeState.TERMINATING:  # no other could be stopped
+                state.agenda.touch_node(node.id)
     if state.index.unsettled:
         state.agenda.touch(Topic.LAUNCH)
 
@@ -92,10 +93,9 @@ def _listing_ended(state: State, error: str | None) -> None:
 
 
 def _note_missing(state: State, listed_ids: set[str], asked_at: float) -> None:
-    for node_state in _WITH_INSTANCE:
-        for node in state.nodes_named(state.index.nodes_in[node_state]):
-            if node.instance_id in listed_ids:
-                continue
+    known = state.index.node_of_instance
+    for node in state.nodes_named(known[instance_id] for instance_id in sorted(known.keys() - listed_ids)):
+        if node.state in _WITH_INSTANCE:
             if node.id not in state.missing_since:
                 state.missing_since.put(node.id, max(asked_at, node.launched_at or 0))
             state.agenda.touch_node(node.id)
