@@ -26,6 +26,7 @@ class Instructions:
     make: tuple[str, ...] = ()
     remove: tuple[str, ...] = ()
     interval: int = CHECK_IN_SECONDS  # until the next report
+    join: str | None = None  # the name under which to join its pool's scheduler, if it has not yet
 
 
 def report_on_console(console: str, instance_id: str) -> Report | None:

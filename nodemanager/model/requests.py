@@ -20,6 +20,11 @@ class Needs:
     preemptible: bool = False  # may use spot
     exclusive: bool = False
     role: str = DEFAULT_ROLE
+    # Only for the jobs of an outside scheduler:
+    pool: str | None = None  # its nodes serve this pool alone
+    sizes: tuple[str, ...] = ()  # the pool's, as `size_matches` reads them; none is any
+    zone: str | None = None
+    unservable: str | None = None  # a sentence on why no node will be launched for it
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from nodemanager.model.machines import DEFAULT_ARCH
+from nodemanager.model.roles import DEFAULT_ROLE
+
 PERMISSIONS = ("view", "request", "operate", "allocate", "import")
 
 
@@ -88,9 +91,33 @@ class Principal:
 
 
 @dataclass(frozen=True, slots=True)
+class Pool:
+    """A partition of an outside scheduler, for which the daemon supplies nodes."""
+
+    name: str
+    role: str = DEFAULT_ROLE
+    sizes: tuple[str, ...] = ()
+    arch: str = DEFAULT_ARCH
+    preemptible: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SchedulerSettings:
+    bin_dir: Path | None = None  # None: the PATH
+    conf: Path | None = None  # the daemon's copy of the scheduler's config; None: its default
+    controller: str | None = None  # HOST[:PORT], from which nodes fetch their config; None: the image has it
+    node_prefix: str = "nm-"
+    poll_time: float = 5.0
+    command_timeout: float = 60.0
+    start_timeout: float = 180.0  # how long a job may stay pending beside a node with room for it
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     daemon: DaemonSettings = DaemonSettings()
     api: ApiSettings = ApiSettings()
     cloud: CloudSettings = CloudSettings()
     scratch: ScratchSettings = ScratchSettings()
     principals: tuple[Principal, ...] = ()
+    pools: tuple[Pool, ...] = ()
+    scheduler: SchedulerSettings = SchedulerSettings()

@@ -1,6 +1,7 @@
 """A size is what an administrator offers; a shape is one node's worth of it, volumes and price included."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from nodemanager.model.machines import Image, InstanceStorage, InstanceType
 from nodemanager.model.volumes import Profile, Volume
@@ -45,6 +46,12 @@ class Shape:
     storage: InstanceStorage = InstanceStorage()
     storage_devices: tuple[str, ...] = ()  # where ephemeral0, ephemeral1, ... are mapped; none for NVMe
     volumes: tuple[Volume, ...] = ()
+    pool: str | None = None  # the outside scheduler's partition that it joins
+
+
+def size_matches(pattern: str, size_id: str) -> bool:
+    """By its id, a glob, or the id of the section that a list or pattern made it from."""
+    return size_id.startswith(f"{pattern}/") or size_id == pattern or fnmatchcase(size_id, pattern)
 
 
 def shape_json(shape: Shape) -> dict[str, object]:

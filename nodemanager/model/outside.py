@@ -1,0 +1,51 @@
+"""A scheduler of its own, such as Slurm, as the core sees it: it runs the jobs, and the daemon only supplies nodes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nodemanager.model.requests import Needs
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """A pending job that more nodes would help."""
+
+    id: str  # the same at each look
+    needs: Needs  # on each of its nodes; `pool` is set
+    time_limit: float | None = None
+    copies: int = 1  # the tasks of an array that could start now
+    nodes: int = 1  # for each copy
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A node as the scheduler has it. The amounts are those given to jobs."""
+
+    busy: bool = False  # a job is on it, is being cleaned up, or might be
+    drained: bool = False  # it will be given no new job
+    drained_by_us: bool = False
+    fault: str | None = None  # why it can't run jobs: down, not responding, registered wrongly
+    cores: int = 0
+    ram_bytes: int = 0
+    scratch_bytes: int = 0
+    gpus: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class OutsideView:
+    wanted: tuple[Wanted, ...]  # highest priority first
+    members: Mapping[str, Member]  # by name; may include nodes that are not the daemon's
+
+
+@dataclass(frozen=True, slots=True)
+class Orders:
+    """Names of members. An order that fails is simply given again, if the next view calls for it."""
+
+    drain: tuple[str, ...] = ()
+    undrain: tuple[str, ...] = ()
+    remove: tuple[str, ...] = ()  # seen drained and empty; must fail if a job is on it after all
+    abandon: tuple[str, ...] = ()  # its instance is lost: give its jobs back to the queue, then remove it
+
+
+class OutsideError(Exception):
+    """The scheduler could not be read."""
