@@ -1,0 +1,33 @@
+"""One round of talk with Slurm: give the orders, then see how things stand."""
+
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from nodemanager.model.outside import Orders, OutsideError, OutsideView
+from nodemanager.model.settings import SchedulerSettings, Settings
+from nodemanager.slurm.commands import run_command
+from nodemanager.slurm.demand import demand_of
+from nodemanager.slurm.members import members_of
+from nodemanager.slurm.orders import carry_out
+from nodemanager.slurm.replies import read_jobs, read_nodes
+
+
+def sync(settings: Settings, orders: Orders, largest_cores: Mapping[str, int] = MappingProxyType({})) -> OutsideView:
+    """Raises OutsideError unless both nodes and queue were read whole. `largest_cores` is one node's most, by pool."""
+    scheduler = settings.scheduler
+    carry_out(scheduler, orders)
+    # Nodes first: if one is drained by then, every job that it will ever have is in the queue that we read next.
+    nodes = read_nodes(run_command(scheduler, *_node_listing(scheduler)))
+    jobs = read_jobs(run_command(scheduler, "squeue", "--all", "--json"))
+    return OutsideView(demand_of(jobs, settings.pools, largest_cores), members_of(nodes, jobs))
+
+
+def _node_listing(scheduler: SchedulerSettings) -> tuple[str, ...]:
+    """From 23.02, sinfo lumps like nodes together; before it, scontrol has no JSON."""
+    release = re.search(rb"(\d+)\.\d+", run_command(scheduler, "sinfo", "--version"))
+    if not release:
+        raise OutsideError("sinfo --version printed no version")
+    if int(release[1]) < 23:
+        return "sinfo", "--all", "--json"
+    return "scontrol", "--all", "--json", "show", "nodes"

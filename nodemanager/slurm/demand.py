@@ -1,0 +1,84 @@
+"""Picks, from Slurm's queue, the jobs that more nodes would help."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
+
+from nodemanager.model.outside import Wanted
+from nodemanager.model.requests import Needs
+from nodemanager.model.settings import Pool
+from nodemanager.slurm.members import has_ended
+from nodemanager.slurm.needs import needs_of
+from nodemanager.slurm.notation import count_tasks
+from nodemanager.slurm.replies import JobRecord, number, words
+
+log = logging.getLogger(__name__)
+
+# Slurm has some 200 reasons and adds more. One that we don't know must not cost money.
+_CURED_BY_NODES = {
+    *("None", "Priority", "Resources", "NodeDown", "ReqNodeNotAvail", "BadConstraints"),
+    *("PartitionConfig", "PartitionNodeLimit"),
+    "JobArrayTaskLimit",  # stays for a while after a task has ended, so we count the tasks ourselves
+}
+# Jobs alike in these have the same needs, and a long queue has few kinds.
+_kind_of = attrgetter(
+    *("partition", "cpus", "tasks", "cpus_per_task", "tasks_per_node", "minimum_cpus_per_node"),
+    *("node_count", "max_nodes", "memory_per_node", "memory_per_cpu", "minimum_tmp_disk_per_node"),
+    *("tres_per_job", "tres_per_node", "tres_per_socket", "tres_per_task", "cpus_per_tres", "memory_per_tres"),
+    *("shared", "features", "required_nodes"),
+)
+
+
+def demand_of(jobs: Sequence[JobRecord], pools: Iterable[Pool], largest_cores: Mapping[str, int]) -> tuple[Wanted, ...]:
+    """Highest priority first. The pending tasks of an array are one entry, in however many records Slurm has them."""
+    started = _started_tasks(jobs)
+    kinds: dict[object, tuple[Needs, int]] = {}
+    wanted: dict[int, Wanted] = {}
+    for job, pool in _waiting(jobs, {pool.name: pool for pool in pools}):
+        try:
+            copies = count_tasks(job.array_task_string) if job.array_task_string else 1
+            kind = _kind_of(job)
+            needs, nodes = kinds.get(kind) or kinds.setdefault(kind, needs_of(job, pool, largest_cores.get(pool.name)))
+        except ValueError as error:
+            log.warning("Slurm's job %d is left out: %s", job.job_id, error)
+            continue
+        job_id = number(job.array_job_id) or job.job_id
+        earlier = wanted.get(job_id)
+        copies += earlier.copies if earlier else 0
+        if limit := number(job.array_max_tasks):
+            copies = min(copies, limit - started[job_id])
+        if copies > 0 and earlier:
+            wanted[job_id] = replace(earlier, copies=copies)
+        elif copies > 0:
+            wanted[job_id] = Wanted(str(job_id), needs, number(job.time_limit) * 60.0 or None, copies, nodes)
+    return tuple(wanted.values())
+
+
+def _waiting(jobs: Iterable[JobRecord], pools: Mapping[str, Pool]) -> Iterator[tuple[JobRecord, Pool]]:
+    for job in sorted(filter(_wants_nodes, jobs), key=lambda job: (-number(job.priority), job.job_id)):
+        for partition in (job.partition or "").split(","):
+            if partition in pools:
+                yield job, pools[partition]
+                break
+
+
+def _wants_nodes(job: JobRecord) -> bool:
+    # The reason lags until Slurm's scheduler next looks at the job, so holds and dependencies are checked directly.
+    return (
+        "PENDING" in words(job.job_state)
+        and job.state_reason in _CURED_BY_NODES
+        and number(job.priority) > 0
+        and not job.dependency
+        and not job.resv_name
+    )
+
+
+def _started_tasks(jobs: Iterable[JobRecord]) -> Counter[int]:
+    started: Counter[int] = Counter()
+    for job in jobs:
+        if array := number(job.array_job_id):
+            states = words(job.job_state)
+            started[array] += "PENDING" not in states and not has_ended(states)
+    return started

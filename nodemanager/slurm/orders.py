@@ -1,0 +1,43 @@
+"""Tells Slurm to drain, resume and forget nodes. The next reading shows what came of it."""
+
+import logging
+from collections.abc import Sequence
+
+from nodemanager.model.outside import Orders, OutsideError
+from nodemanager.model.settings import SchedulerSettings
+from nodemanager.slurm.commands import CommandRefusedError, run_command
+from nodemanager.slurm.members import OUR_REASON
+
+log = logging.getLogger(__name__)
+
+_NAMES_PER_CALL = 200
+_DRAIN = ("update", "State=DRAIN", f"Reason={OUR_REASON} retiring")
+_UNDRAIN = ("update", "State=UNDRAIN")
+_SET_DOWN = ("update", "State=DOWN", f"Reason={OUR_REASON} its instance is gone")
+_DELETE = ("delete",)
+
+
+def carry_out(scheduler: SchedulerSettings, orders: Orders) -> None:
+    steps = (
+        (_UNDRAIN, orders.undrain),
+        (_DRAIN, orders.drain),
+        (_SET_DOWN, orders.abandon),
+        (_DELETE, orders.remove + orders.abandon),
+    )
+    for action, names in steps:
+        for start in range(0, len(names), _NAMES_PER_CALL):
+            _tell(scheduler, action, names[start : start + _NAMES_PER_CALL])
+
+
+def _tell(scheduler: SchedulerSettings, action: Sequence[str], names: Sequence[str]) -> None:
+    verb, *changes = action
+    arguments = (verb, f"NodeName={','.join(names)}", *changes)
+    try:
+        run_command(scheduler, "scontrol", *arguments)
+    except OutsideError as error:
+        if isinstance(error, CommandRefusedError) and len(names) > 1:
+            # Slurm stops at the first name that it refuses.
+            for name in names:
+                _tell(scheduler, action, [name])
+        else:
+            log.warning("scontrol %s: %s", " ".join(arguments), error)
