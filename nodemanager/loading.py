@@ -20,11 +20,12 @@ from nodemanager.config.resolving import image_id_of, resolve
 from nodemanager.config.values import Config
 from nodemanager.fleet.setup import Setup
 from nodemanager.model.cloud import CloudError, Failure
+from nodemanager.model.joining import usable_sizes
 from nodemanager.model.machines import Facts
 from nodemanager.model.prices import Quotes
 from nodemanager.model.quantities import format_time
 from nodemanager.model.shaping import shape_of
-from nodemanager.model.sizes import Size
+from nodemanager.model.sizes import Shape, Size
 
 if TYPE_CHECKING:
     from nodemanager.cloud.ec2.session import AwsSession
@@ -143,8 +144,14 @@ def _load(config: Config, facts: Facts, quotes: Quotes, account: str | None, war
 
 
 def _check_user_data(config: Config, sizes: Sequence[Size]) -> None:
-    """Scripts differ only in their lists of disks, so the one with the longest list stands for all."""
-    shapes = [shape_of(size, size.most_scratch_bytes) for size in sizes]
+    """Scripts differ only in their lists of disks, so the longest stands for all, in each pool and in none."""
+    _check_longest(config, [shape_of(size, size.most_scratch_bytes) for size in sizes])
+    for pool in config.settings.pools:
+        shapes = [shape_of(size, size.most_scratch_bytes) for size in usable_sizes(pool, sizes)]
+        _check_longest(config, [replace(shape, pool=pool.name) for shape in shapes])
+
+
+def _check_longest(config: Config, shapes: Sequence[Shape]) -> None:
     if not shapes:
         return
     longest = max(shapes, key=lambda shape: (len(shape.volumes) + len(shape.storage_devices), shape.scratch_bytes))

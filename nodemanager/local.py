@@ -78,6 +78,7 @@ class StandIns:
             raise _mistake(config, "subnet_ids", error) from None
         local_settings = replace(
             settings,
+            pools=(),  # the real Slurm must not be read or changed
             daemon=replace(settings.daemon, state_dir=self._state_dir),
             # Made afresh, so that no TLS file and no outside address is carried over.
             api=ApiSettings(host=_LOOPBACK, port=port, node_url=f"http://{_LOOPBACK}:{port}"),

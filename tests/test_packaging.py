@@ -39,7 +39,7 @@ def wheel(tmp_path_factory):
 
 
 def test_the_wheel_holds_the_code_the_boot_scripts_and_the_examples_and_no_more(wheel):
-    patterns = ("*.py", "py.typed", "*.sh", "*.service", "*.example.*")
+    patterns = ("*.py", "py.typed", "*.sh", "*.service", "*.example.*", "*.lua")
     expected = {
         f"{package}/{path.relative_to(ROOT / folder)}"
         for folder, package in PACKAGES.items()

@@ -6,7 +6,9 @@ import shlex
 from functools import cache
 from importlib.resources import files
 
+from nodemanager.boot.slurm_files import slurm_file
 from nodemanager.model.devices import slot_of
+from nodemanager.model.joining import COMMON_FEATURE, HOOKS, HOOKS_DIR, pool_feature
 from nodemanager.model.quantities import GIB
 from nodemanager.model.reports import CHECK_IN_SECONDS, CONSOLE_MARKER, REPORT_PATH, REQUESTS_FOLDER
 from nodemanager.model.settings import Settings
@@ -39,7 +41,8 @@ def write_user_data(shape: Shape, settings: Settings, token: str) -> bytes:
 
 
 def render_script(shape: Shape, settings: Settings, token: str) -> str:
-    assignments = "".join(f"{name}={_quote(value)}\n" for name, value in _variables(shape, settings, token).items())
+    variables = _variables(shape, settings, token) | _slurm_variables(shape, settings)
+    assignments = "".join(f"{name}={_quote(value)}\n" for name, value in variables.items())
     return "".join(
         [
             "#!/bin/bash\n",
@@ -47,6 +50,7 @@ def render_script(shape: Shape, settings: Settings, token: str) -> str:
             _put("put_script", "settings.sh", assignments),
             *(_put("put_script", name, _read(name)) for name in _SCRIPTS),
             *(_put("put_unit", name, _read(name)) for name in _UNITS),
+            *(_slurm_files(settings) if shape.pool else ()),
             "start_node\n",
         ]
     )
@@ -78,6 +82,27 @@ def _variables(shape: Shape, settings: Settings, token: str) -> dict[str, object
     }
 
 
+def _slurm_variables(shape: Shape, settings: Settings) -> dict[str, object]:
+    if shape.pool is None:
+        return {}
+    return {
+        "NODEMANAGER_CORES": shape.cores,
+        "NODEMANAGER_RAM_BYTES": shape.ram_bytes,
+        "NODEMANAGER_GPUS": shape.gpus,
+        "NODEMANAGER_SLURM_FEATURES": f"{COMMON_FEATURE},{shape.instance_type},{pool_feature(shape.pool)}",
+        "NODEMANAGER_SLURM_CONTROLLER": settings.scheduler.controller or "",
+    }
+
+
+def _slurm_files(settings: Settings) -> list[str]:
+    hooks = {f"{HOOKS_DIR}/{name}": _stripped(slurm_file(name, settings)) for name in HOOKS.values()}
+    return [
+        _put("put_script", "slurm-join.sh", _read("slurm-join.sh")),
+        _put("put_unit", "nodemanager-slurmd.service", _read("nodemanager-slurmd.service")),
+        *(_put("put_program", path, f"#!/bin/bash\n{text}") for path, text in hooks.items()),
+    ]
+
+
 def _quote(value: object) -> str:
     """Bash for this value, always on one line: no text can end the here-document or pass for another setting."""
     if isinstance(value, tuple):
@@ -94,6 +119,10 @@ def _put(function: str, name: str, text: str) -> str:
 
 @cache
 def _read(name: str) -> str:
-    """A file without its comments and indentation, which leaves more room for administrators' scripts."""
-    lines = (line.strip() for line in files("nodemanager.boot_scripts").joinpath(name).read_text("utf-8").splitlines())
+    return _stripped(files("nodemanager.boot_scripts").joinpath(name).read_text("utf-8"))
+
+
+def _stripped(text: str) -> str:
+    """Without comments and indentation, which leaves more room for administrators' scripts."""
+    lines = (line.strip() for line in text.splitlines())
     return "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))

@@ -17,6 +17,7 @@ from nodemanager.cli import (
     request,
     run,
     simulate,
+    slurm_config,
     status,
     user_data,
 )
@@ -39,6 +40,7 @@ for command in (
     plan.plan,
     simulate.simulate,
     user_data.user_data,
+    slurm_config.slurm_config,
     request.request,
     request.extend,
     request.release,

@@ -1,6 +1,7 @@
 """`nodemanager user-data`: the boot script that a node of one size would get."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -14,19 +15,28 @@ _SIZES_SHOWN = 8
 def user_data(
     size: Annotated[str, typer.Argument(metavar="SIZE", help="A size, as `check` lists it.")],
     config_path: ConfigOption,
+    partition: Annotated[str | None, typer.Option(metavar="NAME", help="For a node of this Slurm partition.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print the boot script that a node of this size would get, with a dummy token. Uses no network."""
     from nodemanager.boot.user_data import render_script
     from nodemanager.config.reading import read_config
     from nodemanager.loading import load_offline
+    from nodemanager.model.joining import usable_sizes
     from nodemanager.model.shaping import shape_of
 
     loaded = load_offline(read_config(config_path))
     sizes = loaded.setup.sizes_by_id
     if size not in sizes:
         raise InputError(f"{config_path} has no size {size!r}; {_suggestion(size, sizes)}")
-    script = render_script(shape_of(sizes[size]), loaded.setup.settings, DUMMY_TOKEN)
+    settings = loaded.setup.settings
+    if partition is not None:
+        pool = next((pool for pool in settings.pools if pool.name == partition), None)
+        if pool is None:
+            raise InputError(f"{config_path} has no [Partition {partition}]")
+        if not usable_sizes(pool, [sizes[size]]):
+            raise InputError(f"[Partition {partition}] can't use {size}; see its sizes, arch and preemptible")
+    script = render_script(replace(shape_of(sizes[size]), pool=partition), settings, DUMMY_TOKEN)
     if as_json:
         print_json({"size": size, "user_data": script, "warnings": list(loaded.warnings)})
         return

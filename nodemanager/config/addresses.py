@@ -21,6 +21,14 @@ def listen_address(written: Written) -> tuple[str, int]:
     return _host(match["host"]), _port(match["port"], least=0) if match["port"] else default.port
 
 
+def host_and_port(written: Written) -> str:
+    match = re.fullmatch(_HOST_AND_PORT, text(written), _FLAGS)
+    if not match:
+        raise BadValueError("this is not a host, or a host and port", "write it like head.example.org or 10.0.0.5:6817")
+    _host(match["host"])
+    return match["host"] + (f":{_port(match['port'], least=1)}" if match["port"] else "")
+
+
 def url(written: Written) -> str:
     match = re.fullmatch(rf"(?P<scheme>https?)://{_HOST_AND_PORT}(?P<path>/[\w.~%/-]*)?", text(written), _FLAGS)
     if not match:

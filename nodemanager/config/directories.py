@@ -11,7 +11,7 @@ from nodemanager.config.written import Written
 _SYSTEM_TREES = (
     *("/bin", "/boot", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/proc", "/run", "/sbin", "/sys"),
     *("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/sbin", "/usr/share", "/opt/nodemanager-node"),
-    *("/usr/local/bin", "/usr/local/lib", "/usr/local/sbin", "/var/lib/cloud", "/var/run"),
+    *("/usr/local/bin", "/usr/local/lib", "/usr/local/libexec", "/usr/local/sbin", "/var/lib/cloud", "/var/run"),
 )
 # ...or without these, though a directory inside one will do.
 _SYSTEM_DIRECTORIES = ("/", "/home", "/opt", "/root", "/usr", "/usr/local", "/var", "/var/lib", "/var/log")

@@ -87,6 +87,13 @@ def _check_ready_to_run(sections: Sections, sizes: Sequence[SizeSection], notes:
             notes.missing(
                 cloud.lines.header, f"the daemon needs {key} in [Cloud]", f'add a line like {key} = "{example}"'
             )
+    for partition in sections.named("Partition"):
+        if not sections.one("API").has("node_url"):
+            notes.missing(
+                partition.lines.header,
+                f"{partition} needs node_url: a node learns its name in Slurm from the daemon's reply",
+                "set node_url in [API]",
+            )
     for size in sizes:
         if not cloud.has("image_id") and "image_id" not in size.lines.keys:
             notes.missing(size.line_of(), f"[Size {size.id}] has no image", "set image_id here or in [Cloud]")

@@ -6,6 +6,7 @@ from fractions import Fraction
 from nodemanager.config.errors import ConfigError
 from nodemanager.config.findings import Findings
 from nodemanager.config.matching import type_names, types_of
+from nodemanager.config.partitions import check_pools
 from nodemanager.config.pricing import price_of
 from nodemanager.config.values import Config, SizeSection
 from nodemanager.model.allowance import free_bytes_from
@@ -42,6 +43,8 @@ def resolve(config: Config, facts: Facts, quotes: Quotes) -> Resolved:
             "no size is left, as every type that the patterns match has another arch or no known price",
             "name the types in sections of their own, with a price and an image that suit them",
         )
+    if not findings.mistakes:  # a size with a mistake is missing, and would be blamed on its partition too
+        check_pools([size for _, size in offered], findings)
     if findings.mistakes:
         raise ConfigError(findings.mistakes)
     return Resolved(tuple(size for _, size in offered), subnets, (*quotes.problems, *findings.warnings))

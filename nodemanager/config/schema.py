@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from nodemanager.config.addresses import listen_address, url
+from nodemanager.config.addresses import host_and_port, listen_address, url
 from nodemanager.config.directories import mount_point, node_directory
 from nodemanager.config.notes import quoted
 from nodemanager.config.parsers import (
@@ -48,6 +48,14 @@ def _role_pattern(written: Written) -> str:
     return pattern
 
 
+def _role(written: Written) -> str:
+    role = text(written)
+    if problem := role_problem(role):
+        raise BadValueError(f"{quoted(role)} is not a role, as {problem}", "write it like eng or eng/ml")
+    return role
+
+
+_arch = one_of(ARCHES, {"amd64": "x86_64", "x86-64": "x86_64", "aarch64": "arm64"})
 _image_id = shaped(r"ami-[0-9a-z-]{1,64}", "an image ID", "ami-0123456789abcdef0")
 
 SCHEMA: Mapping[str, Mapping[str, Parser[object]]] = {
@@ -109,7 +117,7 @@ SCHEMA: Mapping[str, Mapping[str, Parser[object]]] = {
         "cores": positive(count),
         "ram": positive(amount),
         "gpus": count,
-        "arch": one_of(ARCHES, {"amd64": "x86_64", "x86-64": "x86_64", "aarch64": "arm64"}),
+        "arch": _arch,
         "scratch": amount,
         "additional_storage": amount,
         "max_scratch": amount,
@@ -126,7 +134,22 @@ SCHEMA: Mapping[str, Mapping[str, Parser[object]]] = {
         "roles": list_of(_role_pattern),
         "allow": list_of(one_of(PERMISSIONS)),
     },
+    "Partition": {
+        "role": _role,
+        "sizes": list_of(text),
+        "arch": _arch,
+        "preemptible": flag,
+    },
+    "Slurm": {
+        "bin_dir": text,
+        "conf": text,
+        "controller": host_and_port,
+        "node_prefix": shaped(r"[A-Za-z][A-Za-z0-9-]{0,23}", "the start of a host name", "nm-", keep_case=True),
+        "poll_time": positive(seconds),
+        "command_timeout": positive(seconds),
+        "start_timeout": positive(seconds),
+    },
 }
 
 # The kinds whose header carries a name, as in `[Size m4.large]`.
-NAMED_KINDS = ("profile", "size", "principal")
+NAMED_KINDS = ("profile", "size", "principal", "partition")

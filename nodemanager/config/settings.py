@@ -6,6 +6,7 @@ from nodemanager.config.addresses import is_loopback, is_loopback_url
 from nodemanager.config.directories import is_within
 from nodemanager.config.files import NamedFiles
 from nodemanager.config.notes import Notes
+from nodemanager.config.partitions import read_pools, read_scheduler
 from nodemanager.config.principals import read_principals
 from nodemanager.config.sections import Section, Sections
 from nodemanager.model.settings import (
@@ -30,6 +31,8 @@ def read_settings(sections: Sections, files: NamedFiles, notes: Notes) -> Settin
         cloud=_cloud(cloud),
         scratch=_scratch(sections.one("Scratch"), files, notes),
         principals=read_principals(sections.named("Principal"), files, notes),
+        pools=read_pools(sections.named("Partition"), notes),
+        scheduler=read_scheduler(sections.one("Slurm"), files),
     )
     _check_tls(api, files, notes)
     _check_listen(api, settings, notes)

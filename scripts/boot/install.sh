@@ -1,5 +1,5 @@
 #!/bin/bash
-# The head of the user data. What follows it calls put_script and put_unit for each file, and then start_node.
+# The head of the user data. What follows it calls a put_ function for each file, and then start_node.
 # Files reach the node without comment lines or indentation, so no string in them may span lines.
 set -eu
 HERE=/opt/nodemanager-node
@@ -13,7 +13,13 @@ put_unit() {
     install -m 644 /dev/stdin "/etc/systemd/system/$1"
 }
 
+put_program() {
+    install -D -m 755 /dev/stdin "$1"
+}
+
 start_node() {
+    # An image made from a node carries that node's name in Slurm.
+    rm -f "$HERE/slurm-name"
     cp /var/lib/cloud/data/instance-id "$HERE/installed-for"
     # cloud-init runs user data only once, so the units come first: a reboot half-way finishes the work.
     systemctl enable --no-reload nodemanager-scratch nodemanager-report

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# Tells the daemon how the node is, and makes and removes request directories as it replies.
+# Tells the daemon how the node is, and does as it replies: makes and removes request directories, and joins Slurm.
 NAME_PATTERN='^[A-Za-z0-9][A-Za-z0-9._-]*$'
 MOST_INTERVAL_SECONDS=600
+SLURM_NAME=$HERE/slurm-name
 declare -A REMOVERS
 
 json_text() {
@@ -25,6 +26,7 @@ report_json() {
     for path in "$REQUESTS"/*; do
         [[ ! ${path##*/} =~ $NAME_PATTERN ]] || names+=,\"${path##*/}\"
     done
+    [[ $message ]] || message=$(slurmd_trouble)
     [[ ! -s $STATE/failure ]] || message=$(<"$STATE/failure")
     [[ -z $message ]] || ok=false
     read -r _ ram_kib _ </proc/meminfo
@@ -61,10 +63,30 @@ obey_reply() {
         case $verb in
         interval) set_interval "$word" ;;
         make) make_directory "$word" && idle=0 ;;
+        join) join_slurm "$word" ;;
         remove) start_removal "$word" && idle=0 ;;
         esac
     done <"$STATE/reply"
     return "$idle"
+}
+
+# The daemon repeats this until it sees the node in Slurm. The name is kept for the next boot.
+join_slurm() {
+    [[ $1 =~ $NAME_PATTERN && ${NODEMANAGER_SLURM_FEATURES-} && ! -s $SLURM_NAME ]] || return 0
+    echo "$1" >"$SLURM_NAME"
+    sync "$SLURM_NAME"
+    start_slurmd
+}
+
+# A failure is left for the next report to tell.
+start_slurmd() {
+    [[ -s $STATE/failure ]] || systemctl start nodemanager-slurmd || true
+}
+
+slurmd_trouble() {
+    if [[ -s $SLURM_NAME ]] && ! systemctl -q is-active nodemanager-slurmd; then
+        echo "slurmd is not running: $(journalctl -qb -n 3 -o cat -t nodemanager-slurmd)"
+    fi
 }
 
 set_interval() {

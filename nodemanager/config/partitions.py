@@ -1,0 +1,52 @@
+"""Turns `[Partition]` and `[Slurm]` sections into settings, and checks that each partition can get nodes."""
+
+import re
+from collections.abc import Sequence
+
+from nodemanager.config.files import NamedFiles
+from nodemanager.config.findings import Findings
+from nodemanager.config.notes import Notes, quoted, suggest
+from nodemanager.config.sections import Section
+from nodemanager.model.joining import usable_sizes
+from nodemanager.model.settings import Pool, SchedulerSettings
+from nodemanager.model.sizes import Size, size_matches
+
+# The name becomes part of a feature and of a host name in slurm.conf.
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,39}")
+
+
+def read_pools(sections: Sequence[Section], notes: Notes) -> tuple[Pool, ...]:
+    for section in sections:
+        if section.name and (not _PLAIN_NAME.fullmatch(section.name) or section.name.upper() == "DEFAULT"):
+            notes.mistake(
+                section.lines.header,
+                f"{quoted(section.name)} can't name a partition in slurm.conf",
+                "use up to 40 ASCII letters, digits, dots, dashes and underscores, and not the word DEFAULT",
+            )
+    return tuple(Pool(section.name, **section.pick("role", "sizes", "arch", "preemptible")) for section in sections)
+
+
+def read_scheduler(section: Section, files: NamedFiles) -> SchedulerSettings:
+    return SchedulerSettings(
+        bin_dir=files.path(section, "bin_dir"),
+        conf=files.path(section, "conf"),
+        **section.pick("controller", "node_prefix", "poll_time", "command_timeout", "start_timeout"),
+    )
+
+
+def check_pools(sizes: Sequence[Size], findings: Findings) -> None:
+    ids = [size.id for size in sizes]
+    for pool in findings.config.settings.pools:
+        line = findings.config.line_of(f"Partition {pool.name}", "sizes")
+        unknown = [pattern for pattern in pool.sizes if not any(size_matches(pattern, size_id) for size_id in ids)]
+        for pattern in unknown:
+            sections = [section.id for section in findings.config.sizes]
+            advice = suggest(pattern, sections) if sections else "add a [Size] section"
+            findings.refuse(line, f"sizes: {quoted(pattern)} matches no size", advice)
+        if not unknown and not usable_sizes(pool, sizes):
+            kind = pool.arch if pool.preemptible else f"{pool.arch} and not preemptible"
+            findings.refuse(
+                line,
+                f"[Partition {pool.name}] can use no size, as it needs one that is {kind}",
+                "add such a size, or change the partition's sizes, arch or preemptible",
+            )
