@@ -44,7 +44,7 @@ class SimulatedNodes:
     """For the length of a `with` block, each running instance boots, reports and checks in as a real node would.
 
     `alter` sees each report before it goes out, and returns the report to send, or None for silence. It may be
-    replaced at any time.
+    replaced at any time. `join` is called whenever a reply tells a node to join its scheduler, with the name to take.
     """
 
     def __init__(
@@ -53,8 +53,10 @@ class SimulatedNodes:
         boot_seconds: float = 1.0,
         check_in_seconds: float = 0.5,
         alter: Callable[[Fields], Fields | None] = lambda report: report,
+        join: Callable[[Machine, str], None] = lambda machine, name: None,
     ) -> None:
         self.alter = alter
+        self._join = join
         self._cloud = cloud
         self._boot_seconds = boot_seconds
         self._check_in_seconds = check_in_seconds
@@ -85,8 +87,8 @@ class SimulatedNodes:
                     node.due = time.monotonic() + (0 if changed else self._check_in_seconds)
 
     def _power_on(self, machine: Machine) -> _Node:
-        script = _script(machine.user_data)
-        url, token = _variable(script, "NODEMANAGER_REPORT_URL"), _variable(script, "NODEMANAGER_REPORT_TOKEN")
+        variables = variables_in(machine.user_data)
+        url, token = variables.get("NODEMANAGER_REPORT_URL", ""), variables.get("NODEMANAGER_REPORT_TOKEN", "")
         return _Node(machine, time.monotonic() + self._boot_seconds, url if is_loopback(url) else "", token)
 
     def _check_in(self, node: _Node) -> bool:
@@ -101,6 +103,8 @@ class SimulatedNodes:
         if node.url:
             reply = self._post(node, report)
             node.directories = (before | _names(reply, "make")) - _names(reply, "remove")
+            if isinstance(reply, dict) and reply.get("join"):
+                self._join(node.machine, str(reply["join"]))
         return node.directories != before
 
     def _post(self, node: _Node, report: Fields) -> object:
@@ -126,12 +130,22 @@ def is_loopback(url: str) -> bool:
         return False
 
 
+def variables_in(user_data: bytes) -> dict[str, str]:
+    """The `NODEMANAGER_...=value` lines of a boot script. The first line to set a name counts."""
+    lines = re.findall(r"^(NODEMANAGER_\w+)=(.*)$", _script(user_data), re.MULTILINE)
+    return {name: _first_word(value) for name, value in reversed(lines)}
+
+
+def scratch_bytes_of(machine: Machine) -> int:
+    """What a filesystem over all of its blank disks would have free."""
+    return max(int(machine.blank_disk_bytes * (1 - _FILESYSTEM_SHARE)) - _FILESYSTEM_BYTES, 0)
+
+
 def _measure(node: _Node) -> Fields:
-    raw_bytes = node.machine.blank_disk_bytes
     return {
         "instance_id": node.machine.instance_id,
         "ok": True,
-        "scratch_bytes": max(int(raw_bytes * (1 - _FILESYSTEM_SHARE)) - _FILESYSTEM_BYTES, 0),
+        "scratch_bytes": scratch_bytes_of(node.machine),
         "ram_bytes": int(node.machine.memory_bytes * _USABLE_MEMORY),
         "message": MESSAGE,
         "directories": sorted(node.directories),
@@ -150,9 +164,7 @@ def _script(user_data: bytes) -> str:
     return user_data.decode(errors="replace")
 
 
-def _variable(script: str, name: str) -> str:
-    line = re.search(rf"^{name}=(.*)$", script, re.MULTILINE)
+def _first_word(text: str) -> str:
     with suppress(ValueError):  # an unclosed quote
-        if line and (words := shlex.split(line[1])):
-            return words[0]
+        return next(iter(shlex.split(text)), "")
     return ""
