@@ -12,19 +12,27 @@ import pykka
 from nodemanager.actors.base import Actor, tell
 from nodemanager.actors.clock import Clock
 from nodemanager.actors.messages import Tick
+from nodemanager.actors.outside import sync_outside
 from nodemanager.actors.planner import plan_aside
 from nodemanager.actors.workers import Done, Work, Worker
 from nodemanager.cloud.calls import perform
 from nodemanager.cloud.interface import Cloud
-from nodemanager.fleet.commands import Command, ListInstances, MakePlan, StartInstances, TerminateInstances
-from nodemanager.fleet.events import CallFailed, Fact, PlanFailed, Planned
+from nodemanager.fleet.commands import Command, ListInstances, MakePlan, StartInstances, SyncOutside, TerminateInstances
+from nodemanager.fleet.events import CallFailed, Fact, OutsideFailed, PlanFailed, Planned
 from nodemanager.model.cloud import CloudError, Failure
 from nodemanager.model.quantities import format_seconds
 
 log = logging.getLogger("nodemanager")
 
 # Each kind of command has workers of its own, so that calls which hang hold up only their own kind.
-WORKERS: dict[type | None, int] = {StartInstances: 4, ListInstances: 1, TerminateInstances: 2, MakePlan: 1, None: 2}
+WORKERS: dict[type | None, int] = {
+    StartInstances: 4,
+    ListInstances: 1,
+    TerminateInstances: 2,
+    MakePlan: 1,
+    SyncOutside: 1,
+    None: 2,
+}
 # A cloud's calls have shorter time-outs of their own. This is for a worker that is stuck in spite of them.
 HUNG_SECONDS = 600.0
 
@@ -88,7 +96,7 @@ class Supervisor(Actor):
 
     def _hire(self, lane: _Lane, command: Command) -> pykka.ActorRef[Any]:
         lane.vacancies -= 1
-        work: Work = _plan if isinstance(command, MakePlan) else partial(perform, self._connect())
+        work: Work = _OWN_WORK.get(type(command)) or partial(perform, self._connect())
         return Worker.start(
             lambda actor, error: tell(self.actor_ref, _Died(actor.actor_ref, error)),
             work,
@@ -107,9 +115,14 @@ class Supervisor(Actor):
         log.error("%s was given up because %s; a new worker takes over.", type(command).__name__, cause)
         if isinstance(command, MakePlan):
             self._report(PlanFailed())
+        elif isinstance(command, SyncOutside):
+            self._report(OutsideFailed(cause))
         else:
             self._report(CallFailed(command, CloudError(Failure.UNKNOWN, "WorkerFailed", cause)))
 
 
 def _plan(command: MakePlan) -> Planned:
     return Planned(plan_aside(command.problem, HUNG_SECONDS))
+
+
+_OWN_WORK: dict[type, Work] = {MakePlan: _plan, SyncOutside: sync_outside}

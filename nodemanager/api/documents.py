@@ -81,6 +81,8 @@ class NodeDocument(ShapeDocument):
     instance_price: Price = Field(description="Dollars an hour, without its volumes.")
     requests: list[str]
     held: bool
+    partition: str | None
+    slurm_name: str | None
     known: bool = Field(description="False if it has this cluster's tags but was not launched from this state.")
     free_bytes: int | None = Field(description="Free scratch, as it last reported.")
     created_at: Time
@@ -199,6 +201,7 @@ class InstructionsDocument(Document):
     make: list[str]
     remove: list[str]
     interval: int = Field(description="Seconds until the next report.")
+    join: str | None = Field(description="The name under which a partition's node is to join Slurm, until it has.")
 
 
 class ProbeDocument(Document):

@@ -16,6 +16,7 @@ class Topic(StrEnum):
     REVIEW_LAUNCHES = "review launches"
     LIST = "list"
     CAPS = "caps"
+    OUTSIDE = "outside"
     SWEEP = "sweep"
     FORGET = "forget"
     TIDY = "tidy"

@@ -13,6 +13,7 @@ from nodemanager.planning.problem import Allowed
 # The first and the longest delay. A refused call costs nothing; a failed boot is paid for.
 REFUSAL_DELAYS = (10.0, 300.0)
 RECLAIM_DELAYS = (120.0, 1800.0)
+STALL_DELAYS = (600.0, 30 * 86400.0)
 SIZE_DELAYS = (15.0, 3600.0)
 FLEET_DELAYS = (30.0, 300.0)
 # When this many sizes fail in a row the cause is shared (an image, a key), and trying dearer sizes only wastes money.
@@ -71,6 +72,24 @@ def size_proved(state: State, size: str, recipe: str) -> None:
             state.agenda.touch(Topic.PLAN)
 
 
+def job_stalled(state: State, job: str, cause: str) -> None:
+    """An outside job gets one more try. After that only an edit of the config, or a new job, brings it nodes."""
+    known = state.backoffs.get(f"job {job}")
+    delay = STALL_DELAYS[known is not None]
+    state.backoffs.put(f"job {job}", Backoff(f"job {job}", 1 + bool(known), state.now, state.now + delay, cause))
+    state.record("launch.backoff", f"Backing off for {format_seconds(delay)} because {cause}.", warning=True)
+
+
+def job_obstacle(state: State, job: str) -> str | None:
+    cause = _first_in_force(state, [f"job {job}"]) if state.backoffs else None
+    return cause and f"No node is launched for it, because {cause}."
+
+
+def forgive_jobs_but(state: State, pending: set[str]) -> None:
+    for key in [key for key in state.backoffs if key.startswith("job ") and key[4:] not in pending]:
+        state.backoffs.drop(key)
+
+
 def give_another_chance(state: State) -> None:
     """The config has changed, perhaps to mend what failed: end every wait, but remember the failures."""
     for row in list(state.backoffs.values()):
@@ -84,9 +103,10 @@ def obstacle(state: State, launch: Launch) -> str | None:
     return _first_in_force(state, [*keys, _size_key(shape.size, launch.recipe), _FLEET])
 
 
-def open_subnets(state: State, size: Size) -> list[Subnet | None]:
+def open_subnets(state: State, size: Size, zone: str | None = None) -> list[Subnet | None]:
     """In the config's order. None stands for the cloud's own choice."""
-    return [subnet for subnet, refusal in _subnet_refusals(state, size) if refusal is None]
+    subnets = [subnet for subnet, refusal in _subnet_refusals(state, size) if refusal is None]
+    return [subnet for subnet in subnets if zone is None or (subnet and subnet.zone == zone)]
 
 
 def size_allowance(state: State, size: Size) -> Allowed | None:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from nodemanager.fleet.setup import Setup
 from nodemanager.model.cloud import LaunchOrder
+from nodemanager.model.outside import Orders
 from nodemanager.planning.problem import Problem
 
 
@@ -48,7 +50,16 @@ class MakePlan:
     problem: Problem
 
 
+@dataclass(frozen=True, slots=True)
+class SyncOutside:
+    """Give the outside scheduler these orders, and then read its nodes and its queue."""
+
+    setup: Setup
+    orders: Orders
+    asked_at: float
+
+
 CloudCall = (
     StartInstances | ListInstances | FindInstance | TerminateInstances | ReadConsole | ListVolumes | DeleteVolume
 )
-Command = CloudCall | MakePlan
+Command = CloudCall | MakePlan | SyncOutside

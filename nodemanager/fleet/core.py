@@ -13,6 +13,8 @@ from nodemanager.fleet.rules import (
     launches,
     listing,
     making_room,
+    membership,
+    mirroring,
     operator,
     placement,
     reports,
@@ -65,6 +67,8 @@ _SETTLING: tuple[Callable[[State, Due], None], ...] = (
     launches.review,
     retirement.drain_outdated,
     retirement.drain_above_caps,
+    membership.retire_unfit,
+    mirroring.review_claims,
     placement.place,
     making_room.make_room,
     placement.make_ready,
@@ -78,6 +82,7 @@ _ACTING: tuple[Callable[[State, Due], None], ...] = (
     listing.poll,
     listing.search,
     consoles.read,
+    membership.sync,
     sweeper.sweep,
     history.forget,
 )
@@ -89,10 +94,18 @@ def apply(state: State, event: events.Event, now: float) -> object:
     state.now = now
     match event:
         case events.CallSucceeded(call=call):
-            return _OUTCOMES[type(call)][0](state, event, call)
+            _OUTCOMES[type(call)][0](state, event, call)
         case events.CallFailed(call=call):
-            return _OUTCOMES[type(call)][1](state, event, call)
-    return _HANDLERS[type(event)](state, event)
+            _OUTCOMES[type(call)][1](state, event, call)
+        case events.OutsideSeen():
+            membership.seen(state, event)
+            mirroring.mirror(state, event)
+        case events.OutsideFailed():
+            membership.failed(state, event)
+            mirroring.forget_waiting(state, event)
+        case _:
+            return _HANDLERS[type(event)](state, event)
+    return None
 
 
 def decide(state: State, now: float) -> None:

@@ -35,6 +35,8 @@ def _sections(setup: Setup) -> dict[str, dict[str, Any]]:
         "API": _values(settings.api),
         "Cloud": _values(settings.cloud),
         "Scratch": _values(settings.scratch),
+        setup.scheduler_name: _values(settings.scheduler),
+        **{f"Partition {pool.name}": _values(pool) for pool in settings.pools},
         **{f"Principal {principal.name}": _values(principal) for principal in settings.principals},
         **{f"Profile {size.profile.name}": _values(size.profile) for size in setup.sizes},
         **{f"Size {size.id}": _size_values(size) for size in setup.sizes},

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from nodemanager.fleet.commands import CloudCall
+from nodemanager.fleet.commands import CloudCall, SyncOutside
 from nodemanager.fleet.setup import Setup
 from nodemanager.model.cloud import CloudError, CloudVolume, Instance
+from nodemanager.model.outside import OutsideView
 from nodemanager.model.reports import Report
 from nodemanager.model.requests import Job
 from nodemanager.planning.problem import Plan
@@ -158,5 +159,28 @@ class CallFailed:
     error: CloudError
 
 
-Fact = Started | Resumed | Reconfigured | Repriced | ConfigRejected | Planned | PlanFailed | CallSucceeded | CallFailed
+@dataclass(frozen=True, slots=True)
+class OutsideSeen:
+    call: SyncOutside
+    view: OutsideView
+
+
+@dataclass(frozen=True, slots=True)
+class OutsideFailed:
+    cause: str
+
+
+Fact = (
+    OutsideSeen
+    | OutsideFailed
+    | Started
+    | Resumed
+    | Reconfigured
+    | Repriced
+    | ConfigRejected
+    | Planned
+    | PlanFailed
+    | CallSucceeded
+    | CallFailed
+)
 Event = Call | Fact

@@ -10,7 +10,9 @@ from nodemanager.model.requests import Request, RequestState
 
 
 def reserve(state: State, request: Request, node: Node, reason: str) -> None:
-    directory = _directory_name(request.id, state.random.randrange(10**8)) if node.checks_in else None
+    directory = (
+        _directory_name(request.id, state.random.randrange(10**8)) if node.checks_in and not node.member else None
+    )
     placed = replace(
         request, state=RequestState.PLACED, reason=reason, node=node.id, directory=directory, placed_at=state.now
     )

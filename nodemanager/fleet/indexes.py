@@ -69,12 +69,15 @@ class Indexes:
         self.node_of_instance: dict[str, str] = {}
         self.launch_of_token: dict[str, str] = {}
         self.unsettled: dict[str, None] = {}
-        self.staying: Counter[str] = Counter()  # by size
+        self.warm: Counter[str] = Counter()  # by size: those that count as its min_nodes
         self.starting: Counter[str] = Counter()  # by size
         self.held_nodes = 0
         self.unstopped_nodes = 0
         self.usage = Usage()
         self.held_usage = Usage()
+        self.mirrored: dict[str, None] = {}  # the requests that stand for an outside scheduler's jobs
+        self.members: dict[str, None] = {}  # the nodes that are, or will be, in that scheduler
+        self.node_of_member: dict[str, str] = {}
         self.rooms = RoomIndex()
         self._demand: Vectors[Needs] = Vectors(6)  # each waiting group's amounts, role and age
 
@@ -91,6 +94,10 @@ class Indexes:
 
     def request_changed(self, request_id: str, old: Request | None, new: Request | None) -> None:
         # A request that waits again was here before the rest.
+        if new and new.needs.pool:
+            self.mirrored[request_id] = None
+        elif old and old.needs.pool:
+            del self.mirrored[request_id]
         waited, waits = _waiting_needs(old), _waiting_needs(new)
         self.waiting.move(request_id, waited, waits, to_front=old is not None)
         if waited and waited not in self.waiting:
@@ -114,6 +121,16 @@ class Indexes:
             if new.instance_id:
                 self.node_of_instance[new.instance_id] = node_id
 
+    def member_changed(self, old: Node | None, new: Node | None) -> None:
+        if old and old.member and not new:
+            del self.node_of_member[old.member]
+        if new and new.member:
+            self.node_of_member[new.member] = new.id
+        if new and new.member and new.state is not NodeState.GONE:
+            self.members[new.id] = None
+        elif old:
+            self.members.pop(old.id, None)
+
     def launch_changed(self, old: Launch | None, new: Launch | None) -> None:
         if old and not new:
             del self.launch_of_token[old.token_digest]
@@ -128,7 +145,7 @@ class Indexes:
         if node.state is NodeState.GONE:
             return
         self.usage = self.usage.plus(node.shape, sign)
-        self.staying[node.shape.size] += sign * node.staying
+        self.warm[node.shape.size] += sign * (node.staying and node.warm)
         self.starting[node.shape.size] += sign * (node.state is NodeState.LAUNCHING or node.awaits_first_report)
         if node.held:
             self.held_nodes += sign

@@ -167,7 +167,14 @@ def _lose(state: State, node: Node, cause: str, reclaimed: bool = False) -> Node
 def _mark_gone(state: State, node: Node) -> None:
     state.record("node.gone", f"{node.id} ({node.instance_id}) is gone.", node)
     state.save_node(replace(node, state=NodeState.GONE, ended_at=state.now, leftovers=(), stop_error=None))
-    for table in (state.health, state.troubles, state.missing_since, state.searches, state.terminations):
+    for table in (
+        state.health,
+        state.troubles,
+        state.standings,
+        state.missing_since,
+        state.searches,
+        state.terminations,
+    ):
         table.drop(node.id)
     state.agenda.touch(Topic.PLAN, Topic.FORGET)
 

@@ -28,9 +28,9 @@ MAX_NODES_PER_LAUNCH = 200  # so that a call ends well within its time-out
 
 def intend(state: State, nodes: list[PlannedNode]) -> None:
     """Like nodes share a launch. They count against the caps from now on."""
-    batches: dict[tuple[Shape, str], list[PlannedNode]] = {}
+    batches: dict[tuple[Shape, str, str | None], list[PlannedNode]] = {}
     for node in nodes:
-        batches.setdefault((node.shape, node.role), []).append(node)
+        batches.setdefault((node.shape, node.role, node.zone), []).append(node)
     for batch in batches.values():
         for start in range(0, len(batch), MAX_NODES_PER_LAUNCH):
             _intend_batch(state, batch[start : start + MAX_NODES_PER_LAUNCH])
@@ -40,8 +40,10 @@ def _intend_batch(state: State, batch: list[PlannedNode]) -> None:
     shape, role = batch[0].shape, batch[0].role
     size, cloud = state.setup.sizes_by_id[shape.size], state.setup.settings.cloud
     launch_id, token = f"launch-{state.random.randbytes(6).hex()}", state.random.randbytes(20).hex()
-    subnet = backoff.open_subnets(state, size)[0]
-    manifest = Manifest(state.setup.recipes[size.id], shape.scratch_bytes, token_digest(token))
+    subnet = backoff.open_subnets(state, size, batch[0].zone)[0]
+    recipe = state.setup.recipes[size.id]
+    # A pool's node must never be adopted: the adopter would not know to ask its scheduler whether it is busy.
+    manifest = Manifest("0" if shape.pool else recipe, shape.scratch_bytes, token_digest(token))
     order = LaunchOrder(
         client_token=state.random.randbytes(16).hex(),
         count=len(batch),
@@ -56,7 +58,7 @@ def _intend_batch(state: State, batch: list[PlannedNode]) -> None:
         public_ip=cloud.public_ip,
         root_volume_gib=size.root_volume_gib,
     )
-    launch = Launch(launch_id, manifest.report_digest, shape, role, manifest.recipe, subnet, state.now, order)
+    launch = Launch(launch_id, manifest.report_digest, shape, role, recipe, subnet, state.now, order)
     state.save_launch(launch)
     for planned in batch:
         _add_node(state, launch, order, planned)
@@ -65,8 +67,13 @@ def _intend_batch(state: State, batch: list[PlannedNode]) -> None:
 
 def _add_node(state: State, launch: Launch, order: LaunchOrder, planned: PlannedNode) -> None:
     settings = state.setup.settings
+    number = state.next_number("node")
+    # With a random part, so that a state which was lost or restored never takes another node's name.
+    member = launch.shape.pool and f"{settings.scheduler.node_prefix}{launch.id[-5:]}-{number}"
     node = Node(
-        id=f"node-{state.next_number('node')}",
+        id=f"node-{number}",
+        member=member,
+        warm=not planned.jobs,
         shape=launch.shape,
         state=NodeState.LAUNCHING,
         reason=planned.reason,

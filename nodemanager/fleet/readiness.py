@@ -16,7 +16,7 @@ def judge_first_report(state: State, node: Node, report: Report) -> Node:
     node = hold_if_in_unknown_use(state, node, report)
     if cause := _shortcoming(node, report):
         return lifecycle.fail_boot(state, node, cause)
-    if node.id not in state.index.held_on:  # otherwise the proof is that a request begins
+    if not (node.member or node.id in state.index.held_on):  # otherwise the proof is that it serves
         backoff.size_proved(state, node.shape.size, node.recipe)
     free, took = format_bytes(report.scratch_bytes), format_seconds(state.now - (node.launched_at or state.now))
     state.record("node.ready", f"{node.id} is ready after {took}, with {free} of scratch free.", node)

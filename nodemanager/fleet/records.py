@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from nodemanager.fleet.agenda import Topic
 from nodemanager.fleet.setup import Setup
 from nodemanager.model.cloud import LaunchOrder, Subnet
+from nodemanager.model.outside import Member
 from nodemanager.model.reports import CHECK_IN_SECONDS
 from nodemanager.model.sizes import Shape
 from nodemanager.planning.problem import Blocked
@@ -83,6 +84,25 @@ class Claim:
     blocked: Blocked
     review_at: float
     reviews: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class OutsideSight:
+    seen_at: float | None = None  # when the last good look began
+    error: str | None = None
+    under_way: bool = False
+    next_at: float = 0.0
+    ghosts: tuple[str, ...] = ()  # members whose nodes are lost or stopped
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """A node in the outside scheduler's latest view."""
+
+    member: Member | None  # None: it is not there
+    since: float  # when it came, went or began to leave
+    leaving: bool
+    removal_ordered: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,15 @@
 """How much of a node is free, by the holds on it and by what it reports."""
 
+from dataclasses import replace
+
+from nodemanager.fleet.members import member_of, takes_outside_work
 from nodemanager.fleet.records import Health
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node
+from nodemanager.model.outside import Member
 from nodemanager.model.reports import CHECK_IN_SECONDS
 from nodemanager.model.requests import Request, RequestState
-from nodemanager.planning.filtering import Room
+from nodemanager.planning.filtering import Room, empty_room, room_in
 from nodemanager.planning.lifetimes import outlook
 
 REPORTS_PER_SECOND = 200
@@ -37,6 +41,8 @@ def room_on(state: State, node: Node) -> Room | None:
         return None
     if node.recipe != state.setup.recipes.get(node.shape.size):
         return None
+    if node.member:
+        return _room_on_member(state, node)
     shape, held = node.shape, state.requests_on(node)
     cores = shape.cores - sum(request.needs.cores for request in held)
     if not cores or any(request.needs.exclusive for request in held):
@@ -58,8 +64,22 @@ def room_on(state: State, node: Node) -> Room | None:
         not held,
         node.ready_at is not None,
         *outlook_of(held),
-        always_on=state.setup.sizes_by_id[shape.size].min_nodes > 0,
+        always_on=node.warm and state.setup.sizes_by_id[shape.size].min_nodes > 0,
         kept_for=state.kept_for.get(node.id),
+    )
+
+
+def _room_on_member(state: State, node: Node) -> Room | None:
+    """By the scheduler's own count, as that decides where its jobs go."""
+    if not takes_outside_work(state, node):
+        return None
+    member, held = member_of(state, node) or Member(), state.requests_on(node)
+    room = empty_room(node.id, node.shape, node.role, node.zone)
+    for needs in (member.needs, *(request.needs for request in held)):
+        room = room_in(room, needs)
+    empty, kept_for = not (held or member.busy), state.kept_for.get(node.id)
+    return (
+        replace(room, empty=empty, ready=node.has_served, always_on=True, kept_for=kept_for) if room.cores > 0 else None
     )
 
 

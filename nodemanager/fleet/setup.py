@@ -31,6 +31,10 @@ class Setup:
     def sizes_kept_warm(self) -> tuple[Size, ...]:
         return tuple(size for size in self.sizes if size.min_nodes)
 
+    @property
+    def scheduler_name(self) -> str:
+        return self.settings.scheduler.name.capitalize()
+
     def offers(self, needs: Needs) -> Offers:
         return offers_for(kind_of(needs), self.sizes)
 

@@ -14,10 +14,12 @@ from nodemanager.fleet.records import (
     Errand,
     Health,
     Launch,
+    OutsideSight,
     Pace,
     Planning,
     Register,
     Sight,
+    Standing,
     Sweep,
     Trouble,
 )
@@ -67,6 +69,8 @@ class State:
         self.sight = Cell(Sight())
         self.planning = Cell(Planning())
         self.claims: Table[str, Claim] = Table()  # one at most, under ""
+        self.outside = Cell(OutsideSight())
+        self.stalls: Table[str, tuple[object, float]] = Table()  # by outside job: how it is stuck, and since when
         self.sweep = Cell(Sweep())
         self.listing = Cell(False)
         self.proven_at = Cell(0.0)  # when a node last booted well
@@ -77,6 +81,7 @@ class State:
         self.rooms: Table[str, Room] = Table(self.index.rooms.changed)
         self.kept_for: Table[str, Needs] = Table()  # closed to all requests but those with these needs
         self.health: Table[str, Health] = Table()
+        self.standings: Table[str, Standing] = Table()
         self.troubles: Table[str, Trouble] = Table()
         self.missing_since: Table[str, float] = Table()
         self.searches: Table[str, Errand] = Table()
@@ -178,4 +183,6 @@ class State:
         node = new or old
         assert node is not None
         self.index.node_changed(node.id, old, new)
+        if node.member:
+            self.index.member_changed(old, new)
         self.agenda.touch_node(node.id)

@@ -13,6 +13,7 @@ def status_of(state: State, store_error: str | None) -> Status:
     sight, index = state.sight.value, state.index
     problems = [
         _listing_problem(state),
+        _outside_problem(state),
         state.config_problem.value,
         store_error and f"The state can't be stored: {store_error}",
     ]
@@ -38,6 +39,11 @@ def _listing_problem(state: State) -> str | None:
     if age > 3 * state.policy.poll_time + (0 if sight.error else 60):
         return f"The listing is stale: the cloud was last listed {format_seconds(age)} ago{cause}."
     return None
+
+
+def _outside_problem(state: State) -> str | None:
+    error = state.outside.value.error
+    return error and f"{state.setup.scheduler_name} can't be read ({error}), so its nodes all count as busy."
 
 
 def _warnings(state: State) -> list[str]:

@@ -43,10 +43,12 @@ class Node:
     address: str | None = None
     public_address: str | None = None
     zone: str | None = None
+    warm: bool = False  # launched as one of min_nodes; a node sized for some job must not be kept in its place
     held: bool = False  # takes no work, and is not stopped
     vouched_for: bool = False  # an operator has put it in service unheard, whatever directories it turns out to have
     excused: tuple[str, ...] = ()  # directories of unknown requests that an operator has accepted
-    has_served: bool = False
+    has_served: bool = False  # a request has begun on it, or it has joined its pool's scheduler
+    member: str | None = None  # its name in that scheduler
     report_digest: str | None = None  # of an unknown node, from its tags
     launched_at: float | None = None
     boot_deadline: float | None = None

@@ -30,6 +30,10 @@ class Member:
     scratch_bytes: int = 0
     gpus: int = 0
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.cores, self.ram_bytes, self.scratch_bytes, self.gpus)
+
 
 @dataclass(frozen=True, slots=True)
 class OutsideView:

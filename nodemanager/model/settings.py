@@ -103,6 +103,7 @@ class Pool:
 
 @dataclass(frozen=True, slots=True)
 class SchedulerSettings:
+    name: str = "slurm"
     bin_dir: Path | None = None  # None: the PATH
     conf: Path | None = None  # the daemon's copy of the scheduler's config; None: its default
     controller: str | None = None  # HOST[:PORT], from which nodes fetch their config; None: the image has it

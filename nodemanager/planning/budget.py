@@ -47,8 +47,11 @@ class Budget:
 
     def only_needs_room(self, shape: Shape) -> bool:
         """It could be launched if the nodes that are free to end had ended."""
-        fits = cap_passed(self._problem.lasting.plus(shape), self._problem.caps) is None
-        return fits and self.allowance_refusal(shape.size) is None
+        return self.lasting_cap(shape) is None and self.allowance_refusal(shape.size) is None
+
+    def lasting_cap(self, shape: Shape) -> str | None:
+        """The cap that it would pass even then."""
+        return cap_passed(self._problem.lasting.plus(shape), self._problem.caps)
 
     def most_worth_paying(self, cheapest: Shape) -> float:
         """For a node that takes the place of this one, if this one can't be had."""
@@ -63,14 +66,16 @@ class Budget:
 def size_limit(size: Size, nodes_now: int) -> Allowed | None:
     if size.max_nodes is None:
         return None
-    return Allowed(max(size.max_nodes - nodes_now, 0), f"size {size.id} is at its max_nodes = {size.max_nodes}")
+    return Allowed(
+        max(size.max_nodes - nodes_now, 0), f"size {size.id} is at its max_nodes = {size.max_nodes}", is_max_nodes=True
+    )
 
 
-def minimum_nodes(problem: Problem, staying: Mapping[str, int]) -> list[PlannedNode]:
+def minimum_nodes(problem: Problem, warm: Mapping[str, int]) -> list[PlannedNode]:
     """Those that each size lacks of its min_nodes, as far as they can be had."""
     budget, nodes = Budget(problem), []
     for size in problem.sizes:
-        for _ in range(size.min_nodes - staying.get(size.id, 0)):
+        for _ in range(size.min_nodes - warm.get(size.id, 0)):
             shape = smallest_shape(size)
             if budget.refusal(shape) is None:
                 budget.spend(shape)

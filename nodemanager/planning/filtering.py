@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from nodemanager.model.quantities import counted, format_bytes
 from nodemanager.model.requests import Needs
-from nodemanager.model.sizes import Shape, Size
+from nodemanager.model.sizes import Shape, Size, size_matches
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +23,23 @@ class Room:
     ready: bool
     idle_at: float = 0.0  # these two as `lifetimes.outlook` gives them
     least_life: float = 0.0
-    always_on: bool = False  # its size has min_nodes, so a job adds nothing to its life
+    always_on: bool = False  # a job's cost there is not weighed: it is one of min_nodes, or not ours to fill
     kept_for: Needs | None = None
+    zone: str | None = None
 
 
-def empty_room(node: str, shape: Shape, role: str) -> Room:
+def empty_room(node: str, shape: Shape, role: str, zone: str | None = None) -> Room:
     return Room(
-        node, shape, role, shape.cores, shape.ram_bytes, shape.scratch_bytes, shape.gpus, empty=True, ready=False
+        node,
+        shape,
+        role,
+        shape.cores,
+        shape.ram_bytes,
+        shape.scratch_bytes,
+        shape.gpus,
+        empty=True,
+        ready=False,
+        zone=zone,
     )
 
 
@@ -55,6 +65,10 @@ def room_refusal(needs: Needs, room: Room) -> str | None:
     shape = room.shape
     if needs.role != room.role:
         return "belongs to another role"
+    if needs.pool != shape.pool:
+        return f"serves only partition {shape.pool}" if shape.pool else f"is not in partition {needs.pool}"
+    if needs.zone not in (None, room.zone):
+        return f"is not in {needs.zone}"
     if room.kept_for not in (None, needs):
         return "is making room for an older request"
     if needs.exclusive and not room.empty:
@@ -66,6 +80,8 @@ def room_refusal(needs: Needs, room: Room) -> str | None:
 
 def never_fits(needs: Needs, sizes: Iterable[Size]) -> str | None:
     """Why no size could ever hold this request, naming the nearest; None if one can."""
+    if needs.unservable:
+        return needs.unservable
     refused = []
     for size in sizes:
         if size_refusal(needs, size) is None:
@@ -81,6 +97,8 @@ def never_fits(needs: Needs, sizes: Iterable[Size]) -> str | None:
 def _wrong_kind(needs: Needs, size: str, arch: str, gpus: int, preemptible: bool) -> str | None:
     if needs.size not in (None, size):
         return f"is not size {needs.size}"
+    if needs.unservable or (needs.sizes and not any(size_matches(pattern, size) for pattern in needs.sizes)):
+        return f"is not for partition {needs.pool}"
     if needs.arch != arch:
         return f"has arch {arch}, not {needs.arch}"
     if preemptible and not needs.preemptible:

@@ -65,7 +65,7 @@ def amounts_of(needs: Needs) -> tuple[float, float, float, float]:
 
 def kind_of(needs: Needs) -> Needs:
     """Jobs of one kind may use the same sizes and, unless they are exclusive, share any of them."""
-    return Needs(0, 0, 0, min(needs.gpus, 1), needs.arch, needs.size, needs.preemptible, needs.exclusive, needs.role)
+    return replace(needs, cores=0, ram_bytes=0, scratch_bytes=0, gpus=min(needs.gpus, 1))
 
 
 def all_offers(kind: Needs, sizes: Iterable[Size]) -> Offers:

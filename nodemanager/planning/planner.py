@@ -10,16 +10,18 @@ from dataclasses import replace
 import numpy as np
 
 from nodemanager.model.requests import Job, Needs
+from nodemanager.model.roles import DEFAULT_ROLE
 from nodemanager.model.settings import DaemonSettings, Packing
+from nodemanager.model.shaping import shape_of
 from nodemanager.model.sizes import Shape, Size
 from nodemanager.planning.budget import Budget, minimum_nodes, size_limit
 from nodemanager.planning.choosing import made_alike, shapes_by_price
-from nodemanager.planning.filtering import Room, empty_room, never_fits, room_in
+from nodemanager.planning.filtering import Room, empty_room, never_fits, room_in, room_refusal, size_refusal
 from nodemanager.planning.market import Market, second_best
-from nodemanager.planning.offers import Load, amounts_of, kind_of
+from nodemanager.planning.offers import Load, amounts_of, kind_of, smallest_shape
 from nodemanager.planning.problem import Blocked, Plan, PlannedNode, Problem
 from nodemanager.planning.scoring import RoomIndex
-from nodemanager.planning.usage import Usage
+from nodemanager.planning.usage import Usage, cap_passed
 
 MOST_ROUNDS = 12
 # Where max_nodes is too few, larger nodes are used if together they cost at most this much more.
@@ -151,16 +153,34 @@ class _Draft:
         if self._open_sizes and (shape := next(usable, None)):
             self._take(PlannedNode(shape, job.needs.role, (job,), second_best(shape, obstacle)))
             return True
-        self._refuse(job, obstacle)
+        self._refuse(job, obstacle, cheapest)
         return False
 
-    def _refuse(self, job: Job, obstacle: str) -> None:
+    def _refuse(self, job: Job, obstacle: str, cheapest: Shape) -> None:
         self._unplaced[job.needs] = f"It waits because {obstacle}."
         if shape := self._shape_to_wait_for(job.needs):
             others = f"It waits behind an older request, for which {self._budget.refusal(shape)}."
             self._blocked = Blocked(job, shape, others)
-        elif self._blocked is None:
-            self._blocked = Blocked(job)
+            return
+        self._blocked = self._blocked or self._claim_on_running_nodes(job)
+        if not (self._blocked and self._blocked.job is job) and (
+            cap := cap_passed(Usage().plus(cheapest), self._problem.caps)
+        ):
+            self._unplaced[job.needs] = f"It can't run until the cap {cap} is raised: its node alone would pass that."
+
+    def _claim_on_running_nodes(self, job: Job) -> Blocked | None:
+        """Only where closing nodes to other work could help it."""
+        needs = job.needs
+        for size in self._market(needs).every.sizes:
+            limit = self._problem.allowed.get(size.id)
+            if size_refusal(needs, size):
+                continue
+            is_full = limit and limit.is_max_nodes and (size.max_nodes or 0) > size.min_nodes
+            if is_full and not self._budget.lasting_cap(shape_of(size, needs.scratch_bytes)):
+                return Blocked(job, full_size=size.id)
+            if size.min_nodes and not room_refusal(needs, empty_room("", smallest_shape(size), DEFAULT_ROLE)):
+                return Blocked(job)
+        return None
 
     def _shape_to_wait_for(self, needs: Needs) -> Shape | None:
         """One that only the caps refuse, and only until other nodes end. Later requests must not take that room."""
@@ -184,11 +204,12 @@ class _Draft:
 
     def _take(self, node: PlannedNode) -> None:
         self._budget.spend(node.shape)
-        self._nodes.append(node)
+        pool = node.jobs[0].needs.pool if node.jobs else None
+        self._nodes.append(replace(node, shape=replace(node.shape, pool=pool)) if pool else node)
 
     def _room(self, number: int) -> Room:
         node = self._nodes[number]
-        room = empty_room(str(number), node.shape, node.role)
+        room = empty_room(str(number), node.shape, node.role, node.zone)
         for job in node.jobs:
             room = room_in(room, job.needs)
         return room

@@ -16,6 +16,7 @@ class Allowed:
     count: int
     reason: str
     passing: bool = False  # likely to end soon, so not worth a much dearer node
+    is_max_nodes: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,10 @@ class PlannedNode:
     jobs: tuple[Job, ...]
     reason: str
 
+    @property
+    def zone(self) -> str | None:
+        return self.jobs[0].needs.zone if self.jobs else None
+
 
 @dataclass(frozen=True, slots=True)
 class Blocked:
@@ -45,6 +50,7 @@ class Blocked:
     job: Job
     shape: Shape | None = None  # set where only the caps refuse it; then no later job gets a new node
     reason_for_others: str = ""
+    full_size: str | None = None  # set where it could be launched if a node of this size ended
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,19 @@ from random import Random
 
 from nodemanager.cloud.calls import perform
 from nodemanager.cloud.interface import Cloud
-from nodemanager.fleet.commands import Command, MakePlan
+from nodemanager.fleet.commands import CloudCall, Command, MakePlan, SyncOutside
 from nodemanager.fleet.engine import Engine, Step
-from nodemanager.fleet.events import Call, CallFailed, CallSucceeded, Event, Fact, Planned, Refusal, RefusedError
+from nodemanager.fleet.events import (
+    Call,
+    CallFailed,
+    CallSucceeded,
+    Event,
+    Fact,
+    OutsideFailed,
+    Planned,
+    Refusal,
+    RefusedError,
+)
 from nodemanager.fleet.setup import Setup
 from nodemanager.fleet.state import State
 from nodemanager.model.cloud import CloudError
@@ -37,6 +47,7 @@ class VirtualDaemon:
         self.setup = setup  # what the next start reads
         self.store = MemoryStore()
         self.fate: Callable[[Command], Fate] = lambda command: Fate()
+        self.outside: Callable[[SyncOutside], Fact] = lambda command: OutsideFailed("none is simulated")
         self.watchers: list[Callable[[Step], None]] = []
         self.engine: Engine | None = None
         self._cloud = cloud
@@ -99,6 +110,9 @@ class VirtualDaemon:
             self._step([])
 
     def _send(self, command: Command, fate: Fate, asker: Engine) -> None:
+        if isinstance(command, SyncOutside):
+            self._timeline.after(fate.there, lambda: self._answer(self.outside(command), fate.back, asker))
+            return
         if fate.error is None or isinstance(command, MakePlan):
             self._timeline.after(fate.there, partial(self._carry_out, command, fate, asker))
             return
@@ -107,7 +121,7 @@ class VirtualDaemon:
         delay = fate.there + fate.back if fate.heard_after is None else fate.heard_after
         self._answer(CallFailed(command, fate.error), delay, asker)
 
-    def _carry_out(self, command: Command, fate: Fate, asker: Engine) -> None:
+    def _carry_out(self, command: CloudCall | MakePlan, fate: Fate, asker: Engine) -> None:
         outcome = (
             Planned(make_plan(command.problem)) if isinstance(command, MakePlan) else perform(self._cloud, command)
         )

@@ -23,6 +23,7 @@ class Guest:
     silent: bool = False
     check_in_seconds: float = CHECK_IN_SECONDS
     removal_seconds: float = 0.0
+    joined_as: str | None = None
     directories: dict[str, int] = field(default_factory=dict)  # the bytes in each
     removed_at: dict[str, float] = field(default_factory=dict)  # of those being removed
 
@@ -48,6 +49,7 @@ class VirtualNodes:
                 return
             assert isinstance(reply, Instructions)
             guest.check_in_seconds = max(guest.check_in_seconds, reply.interval)
+            guest.joined_as = guest.joined_as or reply.join
             if not self._obey(guest, reply):
                 return
 

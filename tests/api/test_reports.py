@@ -43,7 +43,7 @@ def test_a_node_is_readied_by_its_own_token_which_opens_nothing_else(api, runnin
 def test_a_report_reaches_the_fleet_with_its_token(idle_api, heard):
     body = {**SOUND, "scratch_bytes": 2**40, "ram_bytes": 8, "directories": ["a", "-rf", "x\ny"], "novelty": 1}
     reply = idle_api("POST", "/v1/reports", body, token="launch", headers={"Host": "head.example.org"})
-    assert reply.json() == {"make": ["a", "b"], "remove": ["c"], "interval": 5}
+    assert reply.json() == {"make": ["a", "b"], "remove": ["c"], "interval": 5, "join": None}
     assert heard == [Reported("launch", Report("i-1", True, 2**40, 8, "", frozenset({"a"})))]
 
 

@@ -6,6 +6,7 @@ from itertools import count
 import pytest
 
 from nodemanager.fleet.rules import scaling
+from nodemanager.model.quantities import TIB
 from nodemanager.model.settings import Caps
 from tests.support.scenario import Scenario, job
 from tests.support.sizes import BIG, SMALL
@@ -97,3 +98,33 @@ def test_more_requests_than_one_plan_takes_do_not_hide_those_behind_them(monkeyp
     world = Scenario(sizes=[SMALL, replace(BIG, max_nodes=0)])
     world.submit_all([*(job(f"stuck-{n}", cores=8) for n in range(7)), *(job(name) for name in "abcde")])
     world.until_ready(*"abcde", seconds=70)
+
+
+ELASTIC = replace(SMALL, max_scratch_bytes=8 * TIB)
+
+
+@pytest.mark.parametrize("needs", [{"scratch": 2000}, {"role": "lab"}])
+def test_at_a_sizes_own_cap_a_node_that_cannot_hold_the_request_makes_way(needs):
+    world = Scenario(sizes=[replace(ELASTIC, max_nodes=1), replace(BIG, max_nodes=0)], poll_time=30)
+    world.submit("can never run", cores=8)
+    stream_small_requests(world, every=40)
+    world.run(300)
+    world.submit("large", **needs)
+    world.until_ready("large", seconds=1500)
+
+
+def test_a_node_sized_for_one_job_is_never_kept_as_one_of_min_nodes():
+    world = Scenario(sizes=[replace(ELASTIC, min_nodes=1)])
+    world.run(100)
+    world.serve("large", scratch=8000)
+    world.run(600)
+    world.release("large")
+    world.run(600)
+    assert list(world.cloud.running) == ["i-00000000"]
+
+
+def test_a_request_above_a_cap_by_itself_is_told_so():
+    world = Scenario(caps=Caps(cores=4))
+    world.submit("large", cores=8)
+    world.run(1)
+    assert "can't run until the cap max_total_cores = 4 is raised" in world.reason("large")

@@ -68,6 +68,8 @@ def _document(view: NodeView) -> NodeDocument:
             "role": node.role,
             "instance_price": node.shape.instance_price,
             "requests": view.requests,
+            "partition": node.shape.pool,
+            "slurm_name": node.member,
             "held": node.held,
             "known": node.launch is not None,
             "free_bytes": view.free_bytes,

@@ -31,6 +31,7 @@ def post_report(exchange: Exchange) -> Response:
     instructions = cast(Instructions, exchange.fleet.call(Reported(exchange.caller.launch_token, report)))
     if exchange.headers.get("accept", "").lower().startswith("text/plain"):
         lines = [f"make {name}\n" for name in instructions.make] + [f"remove {name}\n" for name in instructions.remove]
+        lines += [f"join {instructions.join}\n"] if instructions.join else []
         return PlainTextResponse("".join(lines) + f"interval {instructions.interval}\n")
     return reply(InstructionsDocument.model_validate(instructions))
 

@@ -117,8 +117,8 @@ def _outdated(state: State, launch: Launch) -> str | None:
     size = state.setup.sizes_by_id.get(launch.shape.size)
     if size is None or state.setup.recipes[size.id] != launch.recipe:
         return f"size {launch.shape.size} has changed"
-    unused = sum(node_id not in state.index.held_on for node_id in state.index.nodes_of_launch[launch.id])
-    if unused and state.index.staying[size.id] > size.min_nodes:
+    unused = [node for node in empty_slots(state, launch) if node.id not in state.index.held_on]
+    if any(not node.warm or state.index.warm[size.id] > size.min_nodes for node in unused):
         return "a node in it is no longer needed"
     return None
 

@@ -49,7 +49,8 @@ def _nodes_to_close(state: State, blocked: Blocked, reviews: int) -> list[Node]:
         key=lambda node: (node.id not in state.kept_for, outlook_of(state.requests_on(node))),
     )
     hosts = {node.id: node for node in open_nodes if _could_host(state, node, blocked.job.needs)}
-    others = _free_to_end(state, [node for node in open_nodes if node.id not in hosts]) if blocked.shape else []
+    in_the_way = (node for node in open_nodes if blocked.shape or node.shape.size == blocked.full_size)
+    others = _free_to_end(state, [node for node in in_the_way if node.id not in hosts])
     needed = 1 if hosts else _enough_to_end(state, blocked, others)
     count = max(needed, reviews > 0) * 2 ** min(reviews, 20)
     return [*hosts.values(), *others][:count]
@@ -57,23 +58,23 @@ def _nodes_to_close(state: State, blocked: Blocked, reviews: int) -> list[Node]:
 
 def _could_host(state: State, node: Node, needs: Needs) -> bool:
     is_well = node.checks_in and node.id not in state.troubles
-    return is_well and room_refusal(needs, empty_room(node.id, node.shape, node.role)) is None
+    return is_well and room_refusal(needs, empty_room(node.id, node.shape, node.role, node.zone)) is None
 
 
 def _free_to_end(state: State, nodes: list[Node]) -> list[Node]:
     """Stopping one of min_nodes would only bring another."""
-    spare = {size.id: state.index.staying[size.id] - size.min_nodes for size in state.setup.sizes_kept_warm}
+    spare = {size.id: state.index.warm[size.id] - size.min_nodes for size in state.setup.sizes_kept_warm}
     free = []
     for node in nodes:
-        spare[node.shape.size] = spare.get(node.shape.size, len(nodes)) - 1
-        if spare[node.shape.size] >= 0:
+        spare[node.shape.size] = spare.get(node.shape.size, len(nodes)) - node.warm
+        if not node.warm or spare[node.shape.size] >= 0:
             free.append(node)
     return free
 
 
 def _enough_to_end(state: State, blocked: Blocked, nodes: list[Node]) -> int:
     if blocked.shape is None:
-        return 0
+        return 1
     usage = state.index.usage.plus(blocked.shape)
     for node_state in (NodeState.DRAINING, NodeState.TERMINATING):
         for node in state.nodes_named(state.index.nodes_in[node_state]):

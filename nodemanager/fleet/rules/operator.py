@@ -6,6 +6,7 @@ from nodemanager.fleet import lifecycle
 from nodemanager.fleet.agenda import Topic
 from nodemanager.fleet.events import Down, Drain, Hold, Refusal, RefusedError, Resume, Up
 from nodemanager.fleet.holds import evict
+from nodemanager.fleet.members import may_have_joined
 from nodemanager.fleet.records import Launch
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node, NodeState
@@ -19,7 +20,7 @@ def drain(state: State, event: Drain) -> None:
     if event.force:
         evict(state, node, f"an operator drained {node.id} by force")
     node = replace(state.nodes[node.id], held=False)
-    if node.failed_at is not None:  # it is waiting out keep_failed
+    if node.failed_at is not None or (event.force and node.member):  # neither keep_failed nor a scheduler is waited for
         lifecycle.stop(state, node, "an operator drained it", event.principal)
     elif node != state.nodes[node.id] or node.state is not NodeState.DRAINING:
         lifecycle.drain(state, node, "an operator asked", event.principal)
@@ -68,7 +69,10 @@ def down(state: State, event: Down) -> None:
         if event.force:
             evict(state, state.nodes[node_id], "an operator took the fleet down by force")
         node = state.nodes[node_id]
-        if node.in_service and node_id not in state.index.held_on and (event.force or not node.held):
+        if may_have_joined(node) and not event.force:
+            if node.staying:
+                lifecycle.drain(state, node, "an operator took the fleet down", event.principal)
+        elif node.in_service and node_id not in state.index.held_on and (event.force or not node.held):
             lifecycle.stop(state, node, "an operator took the fleet down", event.principal)
     state.review_everything()
 

@@ -69,7 +69,7 @@ def _offer_rooms(state: State, groups: list[Needs]) -> set[str]:
 
 def make_ready(state: State, due: Due) -> None:
     for node in state.nodes_named(due.nodes):
-        if node.ready_at is None:
+        if node.ready_at is None or node.member:
             continue
         for request in state.requests_on(node):
             if request.state is RequestState.PLACED:

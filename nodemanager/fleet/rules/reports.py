@@ -5,6 +5,7 @@ from dataclasses import replace
 from nodemanager.fleet import lifecycle
 from nodemanager.fleet.agenda import Due
 from nodemanager.fleet.events import Refusal, RefusedError, Reported
+from nodemanager.fleet.members import name_to_join_as
 from nodemanager.fleet.readiness import hold_if_in_unknown_use, judge_first_report
 from nodemanager.fleet.records import Health, Launch, Trouble
 from nodemanager.fleet.rooms import check_in_interval, health_of
@@ -90,7 +91,9 @@ def _check_in(state: State, node: Node, report: Report) -> Instructions:
     state.health.put(node.id, Health(state.now, report.scratch_bytes, empty_free, complaint, exists, interval))
     state.agenda.touch_node(node.id)
     make = tuple(request.directory for request in held if request.directory and request.directory not in exists)
-    return Instructions(make, tuple(leftover.directory for leftover in remaining if report.ok), interval)
+    return Instructions(
+        make, tuple(leftover.directory for leftover in remaining if report.ok), interval, name_to_join_as(node)
+    )
 
 
 def _still_to_remove(node: Node, report: Report) -> tuple[Leftover, ...]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from nodemanager.fleet import lifecycle
 from nodemanager.fleet.agenda import Due, Topic
+from nodemanager.fleet.members import has_left, is_busy_outside, may_have_joined
 from nodemanager.fleet.rooms import awaits_word
 from nodemanager.fleet.state import State
 from nodemanager.model.nodes import Node, NodeState
@@ -26,7 +27,7 @@ def drain_above_caps(state: State, due: Due) -> None:
     if Topic.CAPS not in due.topics:
         return
     for size in state.setup.sizes:
-        if size.max_nodes is not None and state.index.staying[size.id] > size.max_nodes:
+        if size.max_nodes is not None and state.index.nodes_of_size.count(size.id) > size.max_nodes:
             for node in _busiest_first(state, state.index.nodes_of_size[size.id])[size.max_nodes :]:
                 lifecycle.drain(state, node, f"size {size.id} is above its max_nodes = {size.max_nodes}")
     if cap_passed(state.index.usage, state.policy.caps):
@@ -51,8 +52,10 @@ def stop_unneeded(state: State, due: Due) -> None:
             at, because = verdict
             if at > state.now:
                 state.agenda.wake_node(node.id, at)
-            else:
+            elif not may_have_joined(node) or has_left(state, node):
                 lifecycle.stop(state, node, because)
+            elif node.state is not NodeState.DRAINING:
+                lifecycle.drain(state, node, because)
 
 
 def _when_to_stop(state: State, node: Node, idle_since: float) -> tuple[float, str] | None:
@@ -67,14 +70,10 @@ def _when_to_stop(state: State, node: Node, idle_since: float) -> tuple[float, s
     if not node.checks_in:
         return state.now, "its requests have ended, and with no node_url it can't take others"
     size = state.setup.sizes_by_id[node.shape.size]
-    if (
-        state.index.staying[size.id] > size.min_nodes
-        and node.id in state.kept_for
-        and state.blocked
-        and state.blocked.shape
-    ):
-        return state.now, f"request {state.blocked.job.id} needs its room under the caps"
-    if state.index.staying[size.id] > size.min_nodes:
+    is_spare = not node.warm or state.index.warm[size.id] > size.min_nodes
+    if is_spare and node.id in state.kept_for and state.blocked:
+        return state.now, f"request {state.blocked.job.id} needs its room"
+    if is_spare:
         return idle_since + policy.idle_timeout, f"it has been idle for {format_seconds(policy.idle_timeout)}"
     if trouble := state.troubles.get(node.id):
         # One of min_nodes is worth replacing, but not over a short break in the network.
@@ -85,7 +84,7 @@ def _when_to_stop(state: State, node: Node, idle_since: float) -> tuple[float, s
 
 
 def _note_idleness(state: State, node: Node) -> Node:
-    busy = node.id in state.index.held_on
+    busy = node.id in state.index.held_on or is_busy_outside(state, node)
     if busy == (node.idle_since is None):
         return node
     return state.save_node(replace(node, idle_since=None if busy else state.now))

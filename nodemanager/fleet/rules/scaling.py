@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nodemanager.fleet import backoff
 from nodemanager.fleet.agenda import Due, Topic
 from nodemanager.fleet.commands import MakePlan
 from nodemanager.fleet.events import PlanFailed, Planned
@@ -9,7 +10,9 @@ from nodemanager.fleet.intents import intend
 from nodemanager.fleet.offering import job_of, problem_for
 from nodemanager.fleet.state import State
 from nodemanager.model.requests import Job, RequestState
+from nodemanager.model.roles import DEFAULT_ROLE
 from nodemanager.planning.budget import Budget, minimum_nodes
+from nodemanager.planning.offers import smallest_shape
 from nodemanager.planning.problem import Plan, PlannedNode
 
 # A plan is bounded by work. While a cap blocks the queue, only its head matters.
@@ -40,7 +43,8 @@ def scale_up(state: State, due: Due) -> None:
 def planned(state: State, event: Planned) -> None:
     planning, plan = state.planning.value, event.plan
     is_current = planning.setup is state.setup
-    accepted = _still_good(state, plan) if is_current else []
+    nodes = [node for node in plan.nodes if not is_current or _zone_is_open(state, node)]
+    accepted = _still_good(state, nodes) if is_current else []
     intend(state, accepted)
     if is_current:
         _note_refusals(state, plan)
@@ -49,8 +53,10 @@ def planned(state: State, event: Planned) -> None:
     skip = planning.skip + planning.asked - sum(len(node.jobs) for node in plan.nodes) if has_more else 0
     launched_at = state.now if accepted else planning.launched_at
     state.planning.set(replace(planning, setup=None, wanted=None, skip=skip, launched_at=launched_at))
-    if has_more or not is_current or len(accepted) < len(plan.nodes):
+    if has_more or not is_current or len(accepted) < len(nodes):
         state.agenda.touch(Topic.PLAN)
+    elif len(nodes) < len(plan.nodes):
+        state.agenda.wake(Topic.PLAN, state.now + state.policy.poll_time)
     if planning.wanted:
         state.agenda.touch(planning.wanted)
 
@@ -82,10 +88,14 @@ def _ask_for_a_plan(state: State) -> None:
     state.commands.append(MakePlan(problem_for(state, jobs)))
 
 
-def _still_good(state: State, plan: Plan) -> list[PlannedNode]:
+def _zone_is_open(state: State, node: PlannedNode) -> bool:
+    return node.zone is None or bool(backoff.open_subnets(state, state.setup.sizes_by_id[node.shape.size], node.zone))
+
+
+def _still_good(state: State, nodes: list[PlannedNode]) -> list[PlannedNode]:
     """The world has moved while the plan was made, so each of its nodes is checked again."""
     budget, accepted = Budget(problem_for(state)), []
-    for node in plan.nodes:
+    for node in nodes:
         if all(_still_waits(state, job) for job in node.jobs) and budget.refusal(node.shape) is None:
             budget.spend(node.shape)
             accepted.append(node)
@@ -115,8 +125,19 @@ def _still_waits(state: State, job: Job) -> bool:
 
 
 def _keep_minimums(state: State) -> bool:
-    if all(state.index.staying[size.id] >= size.min_nodes for size in state.setup.sizes_kept_warm):
+    if all(state.index.warm[size.id] >= size.min_nodes for size in state.setup.sizes_kept_warm):
         return False
-    nodes = minimum_nodes(problem_for(state), state.index.staying)
+    _count_like_nodes_as_warm(state)
+    nodes = minimum_nodes(problem_for(state), state.index.warm)
     intend(state, nodes)
     return bool(nodes)
+
+
+def _count_like_nodes_as_warm(state: State) -> None:
+    for size in state.setup.sizes_kept_warm:
+        for node in state.nodes_named(state.index.nodes_of_size[size.id]):
+            is_plain = (
+                node.role == DEFAULT_ROLE and not node.member and node.shape.volumes == smallest_shape(size).volumes
+            )
+            if is_plain and node.staying and not node.warm and state.index.warm[size.id] < size.min_nodes:
+                state.save_node(replace(node, warm=True))

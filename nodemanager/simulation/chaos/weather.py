@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from nodemanager.cloud.memory import Conditions, Machine
-from nodemanager.fleet.commands import Command, ListInstances, MakePlan
+from nodemanager.fleet.commands import Command, ListInstances, MakePlan, SyncOutside
 from nodemanager.fleet.events import CallSucceeded
 from nodemanager.model.cloud import CloudError, Failure, LaunchOrder
 from nodemanager.model.quantities import GIB
@@ -87,7 +87,7 @@ class Weather:
     def _fate(self, command: Command) -> Fate:
         longest = LONGEST_IN_TRANSIT if self._happens(self.spell.slow) else 0.5
         fate = Fate(self._random.uniform(0, longest), self._random.uniform(0, longest))
-        if isinstance(command, MakePlan):
+        if isinstance(command, MakePlan | SyncOutside):
             return fate
         now = self._world.now
         if self._happens(self.spell.others_calling):

@@ -1,0 +1,91 @@
+"""A scheduler in virtual time that, like Slurm, puts jobs wherever it likes."""
+
+from dataclasses import dataclass, replace
+
+from nodemanager.fleet.events import OutsideFailed, OutsideSeen
+from nodemanager.model.outside import Member, OutsideView, Wanted
+from nodemanager.model.quantities import GIB
+from nodemanager.model.requests import Needs
+from nodemanager.model.settings import Pool
+from tests.support.scenario import Scenario, setup_with
+
+
+@dataclass
+class Registered:
+    machine: object
+    drained: bool = False
+
+
+class FakeScheduler:
+    def __init__(self, world):
+        self.world = world
+        self.pending, self.running, self.nodes = [], {}, {}
+        self.readable = self.starts_jobs = self.accepts_nodes = True
+        self.requeued, self.removed = [], set()
+        self.before_orders = lambda orders: None
+        world.daemon.outside = self._sync
+        world.cloud.on_terminate = self._check_termination
+
+    def submit(self, job_id, cores=2, scratch=0, pool="batch", **more):
+        self.pending.append(Wanted(job_id, Needs(cores, scratch_bytes=scratch * GIB, pool=pool), **more))
+
+    def finish(self, job_id):
+        del self.running[job_id]
+
+    def schedule(self):
+        for job in list(self.pending):
+            names = [name for name in reversed(self.nodes) if self._fits(job.needs, name)][: job.nodes]
+            if len(names) == job.nodes:
+                self.running[job.id if job.copies == 1 else f"{job.id}_{job.copies}"] = (job, names)
+                at = self.pending.index(job)
+                self.pending[at : at + 1] = [replace(job, copies=job.copies - 1)] if job.copies > 1 else []
+
+    def _fits(self, needs, name):
+        node, used = self.nodes[name], self._member(name)
+        shape = node.machine.order.shape
+        fits = (
+            used.cores + needs.cores <= shape.cores and used.scratch_bytes + needs.scratch_bytes <= shape.scratch_bytes
+        )
+        return fits and shape.pool == needs.pool and not node.drained and node.machine.ended_at is None
+
+    def _member(self, name):
+        jobs, drained = [job.needs for job, names in self.running.values() if name in names], self.nodes[name].drained
+        cores, scratch = sum(needs.cores for needs in jobs), sum(needs.scratch_bytes for needs in jobs)
+        return Member(bool(jobs), drained, drained, cores=cores, scratch_bytes=scratch)
+
+    def _sync(self, command):
+        if not self.readable:
+            return OutsideFailed("no controller")
+        for machine in self.world.cloud.running.values():
+            name = self.world.nodes.guests[machine.id].joined_as
+            if name and self.accepts_nodes and name not in self.removed:
+                self.nodes.setdefault(name, Registered(machine))
+        self.before_orders(command.orders)
+        self._obey(command.orders)
+        if self.starts_jobs:
+            self.schedule()
+        return OutsideSeen(command, OutsideView(tuple(self.pending), {name: self._member(name) for name in self.nodes}))
+
+    def _obey(self, orders):
+        for name in (*orders.drain, *orders.undrain):
+            self.nodes[name].drained = name in orders.drain
+        for job_id, (job, names) in list(self.running.items()):
+            if set(names) & set(orders.abandon):
+                self.requeued.append(job_id)
+                self.pending.append(job)
+                del self.running[job_id]
+        for name in (*orders.remove, *orders.abandon):
+            if name in self.nodes and not self._member(name).busy:
+                del self.nodes[name]
+                self.removed.add(name)
+
+    def _check_termination(self, machine):
+        assert not any(node.machine is machine for node in self.nodes.values()), "it is still in the scheduler"
+
+
+def with_scheduler(**setup):
+    world = Scenario(**setup)
+    config = setup_with(**setup)
+    scheduler = FakeScheduler(world)
+    world.edit_config(replace(config, settings=replace(config.settings, pools=(Pool("batch"), Pool("other")))))
+    return world, scheduler
