@@ -1,7 +1,6 @@
 """How much of a node's raw disk LVM and the filesystem keep for themselves."""
 
 from fractions import Fraction
-from math import ceil, floor
 
 from nodemanager.model.quantities import MIB
 
@@ -15,10 +14,11 @@ ALLOWANCES = {
 
 def raw_bytes_needed(free_bytes: int, filesystem: str) -> int:
     share, fixed = ALLOWANCES[filesystem]
-    return ceil(free_bytes * (1 + share)) + fixed if free_bytes else 0
+    # In whole numbers: a plan asks this thousands of times, and arithmetic on fractions is slow.
+    return free_bytes - (-free_bytes * share.numerator // share.denominator) + fixed if free_bytes else 0
 
 
 def free_bytes_from(raw_bytes: int, filesystem: str) -> int:
     """The most that can be promised from these disks."""
     share, fixed = ALLOWANCES[filesystem]
-    return max(floor((raw_bytes - fixed) / (1 + share)), 0)
+    return max((raw_bytes - fixed) * share.denominator // (share.denominator + share.numerator), 0)
