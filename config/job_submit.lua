@@ -4,6 +4,8 @@
 local PARTITIONS = { ["cloud"] = true }
 
 local UNSET = 0xfffffffe
+-- Each release refuses the other's prefix, and none tells Lua its version. 24.11 has this constant; 22.05 lacks it.
+local GRES_PREFIX = slurm.GRES_ONE_TASK_PER_SHARING and "gres/" or "gres:"
 
 local function default_partition(partitions)
     for name, partition in pairs(partitions) do
@@ -20,7 +22,7 @@ local function only_ours(names)
     return names ~= ""
 end
 
--- Slurm writes a GRES as gres:NAME:COUNT or, from 23.02, as gres/NAME:COUNT.
+-- Slurm writes a GRES as gres:NAME:COUNT or, in later releases, as gres/NAME:COUNT.
 local function scratch_count(entry)
     local name, count, unit = entry:gsub("^gres[:/]", ""):match("^([^:=]+)[:=]?(%d*)(%a?)$")
     if name ~= "scratch" then return nil end
@@ -38,7 +40,7 @@ local function with_scratch(gres, tmp_mib)
             table.insert(entries, entry)
         end
     end
-    table.insert(entries, string.format("gres:scratch:%.0f", gib))
+    table.insert(entries, string.format("%sscratch:%.0f", GRES_PREFIX, gib))
     return table.concat(entries, ",")
 end
 

@@ -11,6 +11,6 @@ JOBS=$MOUNT_POINT/jobs
 [[ $SLURM_JOB_ID =~ ^[0-9]+$ ]] || exit 1
 [[ -e $JOBS/$SLURM_JOB_ID ]] || exit 0
 [[ ! -L $JOBS && $(stat -c %u:%a "$JOBS") == 0:755 ]] || exit 1
-# rm follows no link, but would enter a bind mount. A private, non-recursive bind hides every mount from it.
-# shellcheck disable=SC2016 # the inner shell expands these
-unshare --mount sh -c 'mount --bind "$1" "$1" && rm -rf -- "$1/$2"' - "$JOBS" "$SLURM_JOB_ID"
+# rm follows no link, but would enter a bind mount, and what is in one is not the job's.
+if grep -qF -e " $JOBS/$SLURM_JOB_ID " -e " $JOBS/$SLURM_JOB_ID/" /proc/self/mountinfo; then exit 1; fi
+rm -rf --one-file-system -- "${JOBS:?}/$SLURM_JOB_ID"
