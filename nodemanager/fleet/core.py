@@ -69,6 +69,7 @@ _SETTLING: tuple[Callable[[State, Due], None], ...] = (
     retirement.drain_above_caps,
     membership.retire_unfit,
     mirroring.review_claims,
+    mirroring.forget_unseen,
     placement.place,
     making_room.make_room,
     placement.make_ready,
@@ -102,7 +103,6 @@ def apply(state: State, event: events.Event, now: float) -> object:
             mirroring.mirror(state, event)
         case events.OutsideFailed():
             membership.failed(state, event)
-            mirroring.forget_waiting(state, event)
         case _:
             return _HANDLERS[type(event)](state, event)
     return None

@@ -201,3 +201,17 @@ def test_down_lets_the_schedulers_jobs_finish():
     scheduler.finish("1")
     world.run(60)
     assert (len(world.cloud.machines), world.cloud.running, scheduler.running) == (1, {}, {})
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_nothing_is_launched_for_a_job_that_started_after_the_last_look(restart):
+    world, scheduler = with_scheduler()
+    scheduler.starts_jobs = False
+    scheduler.submit("1")
+    world.until(lambda: "has joined" in world.story)
+    scheduler.schedule()
+    scheduler.readable = False
+    if restart:
+        world.restart()
+    world.run(300)
+    assert (list(scheduler.running), len(world.cloud.machines)) == (["1"], 1)

@@ -20,9 +20,6 @@ def started(state: State, event: Started) -> None:
         launch = state.launches[launch_id]
         if launch.calling:
             state.save_launch(replace(launch, calling=False, unsure_at=state.now))
-    for request_id in list(state.index.mirrored):  # their jobs may be long gone
-        if state.requests[request_id].state is RequestState.WAITING:
-            state.requests.drop(request_id)
     requests = len(state.requests) - state.index.requests_in.count(RequestState.ENDED)
     known = f"{counted(state.index.usage.nodes, 'node')} and {counted(requests, 'open request')}"
     state.record("daemon.started", f"Started with {known}.")

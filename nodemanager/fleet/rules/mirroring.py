@@ -10,7 +10,7 @@ from functools import cache
 
 from nodemanager.fleet import backoff
 from nodemanager.fleet.agenda import Due, Topic
-from nodemanager.fleet.events import OutsideFailed, OutsideSeen
+from nodemanager.fleet.events import OutsideSeen
 from nodemanager.fleet.holds import wait_again
 from nodemanager.fleet.members import member_of, takes_outside_work
 from nodemanager.fleet.state import State
@@ -41,8 +41,10 @@ def mirror(state: State, event: OutsideSeen) -> None:
         state.stalls.drop(key)
 
 
-def forget_waiting(state: State, event: OutsideFailed) -> None:
-    """Nothing is launched for a queue that can't be seen."""
+def forget_unseen(state: State, due: Due) -> None:
+    """Nothing is launched for a queue that can't be seen: a job that loses its claim may have started long ago."""
+    if state.outside.value.seen_at is not None and state.outside.value.error is None:
+        return
     for request_id in list(state.index.mirrored):
         if state.requests[request_id].state is RequestState.WAITING:
             _drop(state, state.requests[request_id])
