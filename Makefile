@@ -8,9 +8,11 @@ SHELL_FILES := .ci/run $(shell find scripts tests -name '*.sh')
 
 # What the boot tests need to build a guest and run it, what makes .venv, and what makes test certificates.
 SYSTEM_PACKAGES := e2fsprogs fdisk kmod mmdebstrap openssl python3-venv qemu-system-x86
+# What the Slurm tests need for a private cluster.
+SYSTEM_PACKAGES += iproute2 munge slurm-client slurmctld slurmd
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: help demo test test-quick test-boot chaos bench lint system-deps
+.PHONY: help demo test test-quick test-boot test-slurm chaos bench lint system-deps
 .NOTPARALLEL:
 
 help:
@@ -20,14 +22,17 @@ demo: $(VENV)/.has-demo ## Watch the daemon do its whole job on an embedded clou
 	@$(BIN)/nodemanager demo
 
 test: $(VENV)/.has-dev ## Run every test
-	$(PYTEST) -n 2 -m "not boot"
-	$(PYTEST) -n 2 --dist loadgroup -m boot
+	$(PYTEST) -n 2 -m "not boot and not slurm"
+	$(PYTEST) -n 2 --dist loadgroup -m "boot or slurm"
 
-test-quick: $(VENV)/.has-dev ## Run all but the slow tests and the boot tests
-	$(PYTEST) -n 2 -m "not slow and not boot"
+test-quick: $(VENV)/.has-dev ## Run all but the slow, boot and Slurm tests
+	$(PYTEST) -n 2 -m "not slow and not boot and not slurm"
 
 test-boot: $(VENV)/.has-dev ## Run the boot script in QEMU guests
 	$(PYTEST) -n 2 --dist loadgroup -m boot
+
+test-slurm: $(VENV)/.has-dev ## Run jobs through real Slurm, in private clusters
+	$(PYTEST) -n 2 --dist loadgroup -m slurm
 
 chaos: $(VENV)/.has-dev ## Run the fault simulator on 10,000 seeds
 	$(BIN)/python -m nodemanager.simulation.chaos

@@ -1,0 +1,104 @@
+"""From `sbatch` to an empty cloud, against real Slurm."""
+
+import pytest
+
+from nodemanager.model.quantities import GIB
+from tests.support.waiting import wait_for
+
+pytestmark = [pytest.mark.slurm, pytest.mark.timeout(600), pytest.mark.xdist_group("slurm-jobs")]
+
+
+@pytest.mark.parametrize("site", ["24.11", "22.05"], indirect=True)
+def test_a_job_gets_a_node_with_its_scratch_and_afterwards_nothing_is_left(site):
+    assert site.cluster.release.version in site.cluster.run("sinfo", "--version")
+    job = site.submit("--tmp=400G")
+    run = job.until_started()
+    assert site.launched() == [site.nodes.instance_ids[run.node]]
+    scratch = max(site.cloud.client().describe_volumes()["Volumes"], key=lambda volume: volume["Size"])
+    assert 400 < scratch["Size"] <= 409
+    assert run.free_bytes >= 400 * GIB
+    job.finish()
+    site.until_nothing_is_left()
+    assert len(site.launched()) == 1
+
+
+def test_each_job_has_a_tmpdir_of_its_own_until_it_ends(site):
+    first, second = (site.submit("--tmp=100G", partition="fixed") for _ in range(2))
+    runs = first.until_started(), second.until_started()
+    assert runs[0].node == runs[1].node
+    assert all(run.tmpdir.startswith("/scratch/") for run in runs)
+    ended, kept = (site.nodes.host(run.node).path(run.tmpdir) for run in runs)
+    assert (ended.stat().st_mode & 0o777, ended.stat().st_uid) == (0o700, 1000)
+    first.finish()
+    wait_for(lambda: not ended.exists(), "the first job's TMPDIR to be removed")
+    assert (kept / "data").exists()
+    second.finish()
+    site.until_nothing_is_left()
+
+
+def test_two_jobs_of_400_gib_never_share_500(site):
+    first = site.submit("--tmp=400G", partition="fixed")
+    first.until_started()
+    second = site.submit("--tmp=400G", partition="fixed")  # the first's node has cores and memory to spare
+    assert second.until_started().node != first.until_started().node
+    first.finish()
+    second.finish()
+    site.until_nothing_is_left()
+    assert len(site.launched()) == 2
+
+
+def test_an_array_gets_room_for_the_tasks_that_may_run_at_once(site):
+    array = site.submit("--array=1-5%2", "--cpus-per-task=2")
+    array.until_started(times=2)
+    array.finish(tasks=5)
+    site.until_nothing_is_left()
+    assert len(site.launched()) == 2
+
+
+def test_held_and_dependent_jobs_get_nothing_until_they_can_run(site):
+    held = site.submit("--hold", "--exclusive")
+    dependent = site.submit(f"--dependency=afterok:{held.id}", "--exclusive")
+    later = site.submit("--exclusive")  # once this has a node, the daemon has seen the other two
+    later.until_started()
+    later.finish()
+    site.until_nothing_is_left()
+    assert len(site.launched()) == 1
+    site.cluster.run("scontrol", "release", held.id)
+    held.finish()
+    dependent.finish()
+    site.until_nothing_is_left()
+
+
+def test_srun_spans_two_nodes(site):
+    job = site.submit("--nodes=2", "--tmp=50G", then="""srun sh -c 'touch "$TMPDIR/x" && hostname' >two-hosts""")
+    job.until_started()
+    hosts = {site.nodes.host(name).name for name in site.slurm_nodes()}
+    assert set((site.cluster.work / "two-hosts").read_text().split()) == hosts
+    job.finish()
+    site.until_nothing_is_left()
+    assert len(site.launched()) == len(hosts) == 2
+
+
+def test_a_node_joins_its_own_partition_alone(site):
+    first = site.submit(partition="fixed")
+    first_node = first.until_started().node
+    second = site.submit(partition="batch")  # it would fit beside the first
+    second_node = second.until_started().node
+    assert site.slurm_nodes() == {first_node: ["fixed"], second_node: ["batch"]}
+    first.finish()
+    second.finish()
+    site.until_nothing_is_left()
+
+
+def test_a_job_that_no_size_can_serve_is_shown_with_its_reason_and_left_in_the_queue(site):
+    job = site.submit("--tmp=800G", partition="fixed")
+    (request,) = wait_for(lambda: site.requests_for(job), "the job to be shown")
+    assert request["state"] == "waiting"
+    wait_for(lambda: "scratch" in site.requests_for(job)[0]["reason"], "the reason")
+    other = site.submit()
+    other.finish()
+    site.until_nothing_is_left()
+    assert job.states() == {"PENDING"}
+    assert len(site.launched()) == 1
+    site.cluster.run("scancel", job.id)
+    wait_for(lambda: not site.requests_for(job), "the job to be forgotten")
