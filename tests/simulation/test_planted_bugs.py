@@ -34,10 +34,10 @@ BUGS = {
         "calling=False",
         "the stored state doesn't count it",
     ),
-    "commands run although the store failed": (
+    "a launch is sent although the store failed": (
         engine.Engine.step,
         "return self._take_back(events, error)",
-        "return Step(self._take_back(events, error).answers, step.commands)",
+        "return Step(self._take_back(events, error).answers, [c for c in step.commands if hasattr(c, 'order')])",
         "the stored state doesn't count it",
     ),
     "one listing is believed": (

@@ -16,6 +16,8 @@ from nodemanager.planning.filtering import size_refusal
 from nodemanager.simulation.chaos.users import Users, Work
 from nodemanager.simulation.world import World
 
+MOST_COMMANDS = 20_000  # a sound run that lasts to the very end makes a few thousand
+
 
 class Audit:
     def __init__(self, world: World, users: Users) -> None:
@@ -23,6 +25,7 @@ class Audit:
         self._users = users
         self._setups: list[Setup] = []  # each one that the daemon has run under
         self._first_sent_under: dict[str, int] = {}  # by launch
+        self._commands = 0
         self._launched: Counter[str] = Counter()
         power_on = world.cloud.on_launch
 
@@ -61,6 +64,8 @@ class Audit:
 
     def _check_step(self, step: Step) -> None:
         state = self._world.daemon.state
+        self._commands += len(step.commands)
+        require(self._commands < MOST_COMMANDS, "the daemon is calling the cloud without end")
         if not self._setups or self._setups[-1] is not state.setup:
             self._setups.append(state.setup)
         for command in step.commands:
