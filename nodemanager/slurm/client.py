@@ -1,6 +1,7 @@
 """One round of talk with Slurm: give the orders, then see how things stand."""
 
 import re
+import time
 from collections.abc import Mapping
 from types import MappingProxyType
 
@@ -10,7 +11,7 @@ from nodemanager.slurm.commands import run_command
 from nodemanager.slurm.demand import demand_of
 from nodemanager.slurm.members import members_of
 from nodemanager.slurm.orders import carry_out
-from nodemanager.slurm.replies import read_jobs, read_nodes
+from nodemanager.slurm.replies import read_free_licenses, read_jobs, read_nodes
 
 
 def sync(settings: Settings, orders: Orders, largest_cores: Mapping[str, int] = MappingProxyType({})) -> OutsideView:
@@ -20,7 +21,10 @@ def sync(settings: Settings, orders: Orders, largest_cores: Mapping[str, int] = 
     # Nodes first: if one is drained by then, every job that it will ever have is in the queue that we read next.
     nodes = read_nodes(run_command(scheduler, *_node_listing(scheduler)))
     jobs = read_jobs(run_command(scheduler, "squeue", "--all", "--json"))
-    return OutsideView(demand_of(jobs, settings.pools, largest_cores), members_of(nodes, jobs))
+    licenses = {}
+    if any(job.licenses for job in jobs):
+        licenses = read_free_licenses(run_command(scheduler, "scontrol", "--oneliner", "show", "licenses"))
+    return OutsideView(demand_of(jobs, settings.pools, largest_cores, licenses, time.time()), members_of(nodes, jobs))
 
 
 def _node_listing(scheduler: SchedulerSettings) -> tuple[str, ...]:

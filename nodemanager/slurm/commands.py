@@ -11,10 +11,6 @@ _IGNORED_VARIABLES = ("SQUEUE_", "SINFO_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM
 _LONGEST_COMPLAINT = 300
 
 
-class CommandRefusedError(OutsideError):
-    """The command ran, and ended with a status other than 0."""
-
-
 def run_command(scheduler: SchedulerSettings, program: str, *arguments: str) -> bytes:
     """What the command printed. Raises OutsideError unless it ends in time with status 0."""
     path = str(scheduler.bin_dir / program) if scheduler.bin_dir else program
@@ -34,7 +30,7 @@ def run_command(scheduler: SchedulerSettings, program: str, *arguments: str) -> 
     except OSError as error:
         raise OutsideError(f"{path} can't be run: {error.strerror}") from None
     if result.returncode != 0:
-        raise CommandRefusedError(f"{program} failed: {_complaint(result)}")
+        raise OutsideError(f"{program} failed: {_complaint(result)}")
     return result.stdout
 
 

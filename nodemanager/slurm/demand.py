@@ -11,7 +11,7 @@ from nodemanager.model.requests import Needs
 from nodemanager.model.settings import Pool
 from nodemanager.slurm.members import has_ended
 from nodemanager.slurm.needs import needs_of
-from nodemanager.slurm.notation import count_tasks
+from nodemanager.slurm.notation import count_gres, count_tasks
 from nodemanager.slurm.replies import JobRecord, number, words
 
 log = logging.getLogger(__name__)
@@ -31,14 +31,22 @@ _kind_of = attrgetter(
 )
 
 
-def demand_of(jobs: Sequence[JobRecord], pools: Iterable[Pool], largest_cores: Mapping[str, int]) -> tuple[Wanted, ...]:
+def demand_of(
+    jobs: Sequence[JobRecord],
+    pools: Iterable[Pool],
+    largest_cores: Mapping[str, int],
+    free_licenses: Mapping[str, int],
+    now: float,
+) -> tuple[Wanted, ...]:
     """Highest priority first. The pending tasks of an array are one entry, in however many records Slurm has them."""
     started = _started_tasks(jobs)
+    free = dict(free_licenses)
     kinds: dict[object, tuple[Needs, int]] = {}
     wanted: dict[int, Wanted] = {}
-    for job, pool in _waiting(jobs, {pool.name: pool for pool in pools}):
+    for job, pool in _waiting(jobs, {pool.name: pool for pool in pools}, now):
         try:
             copies = count_tasks(job.array_task_string) if job.array_task_string else 1
+            licenses = count_gres(job.licenses) if job.licenses else None
             kind = _kind_of(job)
             needs, nodes = kinds.get(kind) or kinds.setdefault(kind, needs_of(job, pool, largest_cores.get(pool.name)))
         except ValueError as error:
@@ -46,33 +54,44 @@ def demand_of(jobs: Sequence[JobRecord], pools: Iterable[Pool], largest_cores: M
             continue
         job_id = number(job.array_job_id) or job.job_id
         earlier = wanted.get(job_id)
-        copies += earlier.copies if earlier else 0
         if limit := number(job.array_max_tasks):
-            copies = min(copies, limit - started[job_id])
+            copies = min(copies, limit - started[job_id] - (earlier.copies if earlier else 0))
+        if licenses and copies > 0 and not needs.unservable:
+            copies = _take_licenses(free, licenses, copies)
         if copies > 0 and earlier:
-            wanted[job_id] = replace(earlier, copies=copies)
+            wanted[job_id] = replace(earlier, copies=earlier.copies + copies)
         elif copies > 0:
             wanted[job_id] = Wanted(str(job_id), needs, number(job.time_limit) * 60.0 or None, copies, nodes)
     return tuple(wanted.values())
 
 
-def _waiting(jobs: Iterable[JobRecord], pools: Mapping[str, Pool]) -> Iterator[tuple[JobRecord, Pool]]:
-    for job in sorted(filter(_wants_nodes, jobs), key=lambda job: (-number(job.priority), job.job_id)):
+def _waiting(jobs: Iterable[JobRecord], pools: Mapping[str, Pool], now: float) -> Iterator[tuple[JobRecord, Pool]]:
+    waiting = (job for job in jobs if _wants_nodes(job, now))
+    for job in sorted(waiting, key=lambda job: (-number(job.priority), job.job_id)):
         for partition in (job.partition or "").split(","):
             if partition in pools:
                 yield job, pools[partition]
                 break
 
 
-def _wants_nodes(job: JobRecord) -> bool:
-    # The reason lags until Slurm's scheduler next looks at the job, so holds and dependencies are checked directly.
+def _wants_nodes(job: JobRecord, now: float) -> bool:
+    # A job has one reason at a time, and a new job's may be wrong, so what the record itself shows is checked too.
     return (
         "PENDING" in words(job.job_state)
         and job.state_reason in _CURED_BY_NODES
-        and number(job.priority) > 0
-        and not job.dependency
+        and "(unfulfilled)" not in (job.dependency or "")
+        and number(job.eligible_time) <= now
         and not job.resv_name
     )
+
+
+def _take_licenses(free: dict[str, int], each: Mapping[str, int], copies: int) -> int:
+    """How many copies there are licences for. Behind another job, one that lacks them shows only `Priority`."""
+    counted = {name: count for name, count in each.items() if count and name in free}
+    copies = min([copies, *(free[name] // count for name, count in counted.items())])
+    for name, count in counted.items():
+        free[name] -= count * copies
+    return copies
 
 
 def _started_tasks(jobs: Iterable[JobRecord]) -> Counter[int]:

@@ -2,28 +2,29 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
+from nodemanager.model.joining import COMMON_FEATURE, pool_feature
 from nodemanager.model.quantities import GIB, MIB
 from nodemanager.model.requests import Needs
 from nodemanager.model.settings import Pool
 from nodemanager.slurm.notation import GPU_GRES, SCRATCH_GRES, count_gres
 from nodemanager.slurm.replies import JobRecord, number, words
 
-OUR_FEATURE = "nodemanager"
-
 _INSTANCE_TYPE = re.compile(r"[a-z][a-z0-9-]*\.[a-z0-9-]+")
+_MOST_BRACKETS = 100  # each may cost a level of recursion
 _WHOLE_NODE = {"NONE", "USER", "MCS", "TOPO"}  # the kinds of --exclusive
 
 
 def needs_of(job: JobRecord, pool: Pool, largest_cores: int | None) -> tuple[Needs, int]:
     """The needs on each node, and the number of nodes. Raises ValueError if the record makes no sense."""
-    tasks = _tasks(job)
-    nodes = _nodes(job, tasks, largest_cores)
+    tasks, task_cores = _tasks(job)
+    nodes = _nodes(job, tasks, (largest_cores or 0) // task_cores)
     tasks_here = number(job.tasks_per_node) or _divide_up(tasks, nodes)
     gres = _gres_per_node(job, nodes, tasks_here)
     gpus = gres[GPU_GRES]
     cores = max(
-        tasks_here * (number(job.cpus_per_task) or 1),
+        tasks_here * task_cores,
         number(job.minimum_cpus_per_node),
         gpus * count_gres(job.cpus_per_tres)[GPU_GRES],
     )
@@ -44,19 +45,23 @@ def needs_of(job: JobRecord, pool: Pool, largest_cores: int | None) -> tuple[Nee
         role=pool.role,
         pool=pool.name,
         sizes=pool.sizes,
-        unservable=_unservable(job, gres),
+        unservable=_unservable(job, gres, pool),
     )
     return needs, nodes
 
 
-def _tasks(job: JobRecord) -> int:
-    return number(job.tasks) or _divide_up(number(job.cpus), number(job.cpus_per_task) or 1) or 1
+def _tasks(job: JobRecord) -> tuple[int, int]:
+    """How many tasks, and the cores of each."""
+    cores, task_cores = number(job.cpus) or 1, number(job.cpus_per_task)
+    tasks = number(job.tasks) or _divide_up(cores, task_cores or 1)
+    # 22.05 gives null for cpus_per_task, whatever was asked. A node's minimum is never below it.
+    return tasks, task_cores or max(min(cores // tasks, number(job.minimum_cpus_per_node) or cores), 1)
 
 
-def _nodes(job: JobRecord, tasks: int, largest_cores: int | None) -> int:
+def _nodes(job: JobRecord, tasks: int, tasks_on_largest: int) -> int:
     """As few as the job and the pool's sizes allow."""
     least, most = number(job.node_count) or 1, number(job.max_nodes)
-    tasks_that_fit = number(job.tasks_per_node) or (largest_cores or 0) // (number(job.cpus_per_task) or 1)
+    tasks_that_fit = number(job.tasks_per_node) or tasks_on_largest
     needed = _divide_up(tasks, tasks_that_fit) if tasks_that_fit else 1
     return max(least, min(needed, most or needed))
 
@@ -69,20 +74,40 @@ def _gres_per_node(job: JobRecord, nodes: int, tasks_here: int) -> Counter[str]:
     return gres
 
 
-def _unservable(job: JobRecord, gres: Counter[str]) -> str | None:
+def _unservable(job: JobRecord, gres: Counter[str], pool: Pool) -> str | None:
     if job.required_nodes:
         return "It names its nodes with --nodelist, so a new node would not help."
     if unknown := sorted(gres.keys() - {GPU_GRES, SCRATCH_GRES}):
         return f"It needs the generic resource {unknown[0]!r}, which new nodes don't have."
-    if job.features and not _could_meet(job.features):
-        return f"Its --constraint can't be met: a new node's features are {OUR_FEATURE} and its instance type."
+    if job.features and not _could_meet(job.features, pool):
+        return f"Its --constraint can't be met: a new node's features are {COMMON_FEATURE} and its instance type."
     return None
 
 
-def _could_meet(constraint: str) -> bool:
-    names = re.findall(r"[^&|,()\[\]]+", re.sub(r"\*\d+", "", constraint))
-    check = any if "|" in constraint else all
-    return check(name == OUR_FEATURE or _INSTANCE_TYPE.fullmatch(name) for name in names)
+def _could_meet(constraint: str, pool: Pool) -> bool:
+    """Whether a node of some instance type would do. Counts (`a*2`) are ignored."""
+    if constraint.count("(") > _MOST_BRACKETS:
+        return False
+    tokens = re.findall(r"[&|,()]|[^&|,()]+", re.sub(r"\*\d+|[\[\]]", "", constraint))
+    common = {COMMON_FEATURE, pool_feature(pool.name)}
+    types = set(filter(_INSTANCE_TYPE.fullmatch, tokens))
+    if "*" in constraint:  # its nodes may differ
+        return _holds(iter(tokens), common | types)
+    return any(_holds(iter(tokens), common | {name}) for name in types or common)
+
+
+def _holds(tokens: Iterator[str], features: set[str]) -> bool:
+    """Left to right, as Slurm reads it."""
+    result, either = True, False
+    for token in tokens:
+        if token == ")":
+            break
+        if token in ("&", ",", "|"):
+            either = token == "|"
+        else:
+            value = _holds(tokens, features) if token == "(" else token in features
+            result = (result or value) if either else (result and value)
+    return result
 
 
 def _divide_up(amount: int, parts: int) -> int:

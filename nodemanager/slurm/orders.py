@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from nodemanager.model.outside import Orders, OutsideError
 from nodemanager.model.settings import SchedulerSettings
-from nodemanager.slurm.commands import CommandRefusedError, run_command
+from nodemanager.slurm.commands import run_command
 from nodemanager.slurm.members import OUR_REASON
 
 log = logging.getLogger(__name__)
@@ -15,6 +15,7 @@ _DRAIN = ("update", "State=DRAIN", f"Reason={OUR_REASON} retiring")
 _UNDRAIN = ("update", "State=UNDRAIN")
 _SET_DOWN = ("update", "State=DOWN", f"Reason={OUR_REASON} its instance is gone")
 _DELETE = ("delete",)
+_REFUSALS_OF_ONE_NODE = ("Invalid node", "nodes are busy")
 
 
 def carry_out(scheduler: SchedulerSettings, orders: Orders) -> None:
@@ -35,8 +36,8 @@ def _tell(scheduler: SchedulerSettings, action: Sequence[str], names: Sequence[s
     try:
         run_command(scheduler, "scontrol", *arguments)
     except OutsideError as error:
-        if isinstance(error, CommandRefusedError) and len(names) > 1:
-            # Slurm stops at the first name that it refuses.
+        if len(names) > 1 and any(refusal in str(error) for refusal in _REFUSALS_OF_ONE_NODE):
+            # Slurm may stop at the name that it refuses. Any other failure would only repeat, slowly, for each name.
             for name in names:
                 _tell(scheduler, action, [name])
         else:

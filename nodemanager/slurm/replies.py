@@ -1,6 +1,7 @@
 """Slurm's JSON replies, in the shapes of 22.05 and of later releases. Fields that we don't need are never built."""
 
 import logging
+import re
 from typing import TypeVar
 
 import msgspec
@@ -47,6 +48,7 @@ class JobRecord(JobHeader, frozen=True, gc=False):
     state_reason: str | None = None
     priority: Number = None
     time_limit: Number = None
+    eligible_time: Number = None  # seconds since 1970
     array_job_id: Number = None
     array_task_string: str | None = None
     array_max_tasks: Number = None
@@ -71,6 +73,7 @@ class JobRecord(JobHeader, frozen=True, gc=False):
     required_nodes: str | None = None
     resv_name: str | None = None
     dependency: str | None = None
+    licenses: str | None = None
 
 
 class NodeHeader(Struct, frozen=True, gc=False):
@@ -111,6 +114,12 @@ def read_jobs(text: bytes) -> list[JobRecord]:
 def read_nodes(text: bytes) -> list[NodeRecord]:
     records = _records("list of nodes", _reply("list of nodes", text).nodes, NodeRecord, NodeHeader)
     return [record if isinstance(record, NodeRecord) else NodeRecord(record.name) for record in records]
+
+
+def read_free_licenses(text: bytes) -> dict[str, int]:
+    """From `scontrol --oneliner show licenses`, which is alike in every release."""
+    found = re.findall(r"LicenseName=(\S+) .*?\bFree=(\d+)", text.decode(errors="replace"))
+    return {name: int(free) for name, free in found}
 
 
 def _reply(subject: str, text: bytes) -> _Reply:

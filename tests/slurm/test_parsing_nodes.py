@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+from nodemanager.model.outside import Member, OutsideError
+from nodemanager.model.quantities import GIB, MIB
+from nodemanager.slurm.members import members_of
+from nodemanager.slurm.notation import expand_hosts
+from nodemanager.slurm.replies import read_jobs, read_nodes
+from tests.slurm.captured.replies import VERSIONS, job_named, queue_of, reply
+
+
+def member(*jobs, **fields):
+    nodes = json.dumps({"nodes": [{"name": "nm-07", "state": ["IDLE"]} | fields]}).encode()
+    return members_of(read_nodes(nodes), read_jobs(queue_of(*jobs)))["nm-07"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_captured_nodes(version):
+    assert members_of(read_nodes(reply(version, "nodes")), read_jobs(reply(version, "queue"))) == {
+        "nm-busy": Member(busy=True, cores=4, ram_bytes=1224 * MIB, scratch_bytes=1024 * GIB),
+        "nm-suspended": Member(busy=True, ram_bytes=100 * MIB),
+        "nm-idle": Member(),
+        "nm-drained": Member(drained=True, drained_by_us=True),
+        "nm-repair": Member(drained=True),
+        "nm-down": Member(fault="Slurm has it down (unplugged)"),
+    }
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"state": "idle", "state_flags": ["COMPLETING", "DRAIN"]},
+        {"state": ["DOWN", "COMPLETING"]},
+        {"state": ["MIXED"]},
+        {"state": "unknown"},
+        {"state": ["NEW"]},
+        {"state": None},
+        {"alloc_cpus": "some"},
+        {"gres_used": "a:b:c:d"},
+    ],
+)
+def test_a_node_is_busy_in_any_doubt(fields):
+    assert member(**fields).busy
+
+
+@pytest.mark.parametrize(("flag", "fault"), [("NOT_RESPONDING", "not responding"), ("INVALID_REG", "registered")])
+def test_faults(flag, fault):
+    assert fault in member(state=["IDLE", flag]).fault
+
+
+@pytest.mark.parametrize(
+    ("change", "busy"),
+    [
+        ({}, True),
+        ({"cpus": "odd"}, True),
+        ({"job_state": ["CANCELLED", "COMPLETING"]}, True),
+        ({"job_state": "COMPLETED"}, False),
+        ({"nodes": "nm-[7-9]"}, False),
+    ],
+)
+def test_a_job_in_the_queue_holds_a_node_that_looked_idle(change, busy):
+    assert member(job_named("24.11", "running", nodes="nm-[06-08]") | change).busy == busy
+
+
+def test_a_job_on_nodes_that_cannot_be_told_fails_the_reading():
+    with pytest.raises(OutsideError, match="job 1"):
+        member(job_named("24.11", "running", nodes="nm-[a-b]"))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_stopped_controller_is_not_an_empty_cluster(version):
+    with pytest.raises(OutsideError, match="nodes"):
+        read_nodes(reply(version, "nodes-stopped"))
+
+
+def test_lists_of_hosts():
+    assert list(expand_hosts("a[08-10,12],b,r[1-2]n[3]")) == ["a08", "a09", "a10", "a12", "b", "r1n3", "r2n3"]
