@@ -58,24 +58,31 @@ def _best_node(
     weights = (seconds / seconds[0]) ** NORM
     counts = np.zeros((len(free), len(amounts)), dtype=np.int_)
     counts[:, 0] = 1
-    rows, needed = np.arange(len(free)), np.flatnonzero(amounts.any(axis=0))
+    needed = amounts.any(axis=0)
+    columns = amounts.T[needed, None, :]
     best_yield = -1.0
     best: NDArray[np.int_] = counts[0]
+    lightest = weights.min()
     for _ in range(MOST_JOBS_WEIGHED):
-        life = seconds[0] * (counts @ weights) ** (1 / NORM) + OVERHEAD_SECONDS
+        weight = counts @ weights
+        life = seconds[0] * weight ** (1 / NORM) + OVERHEAD_SECONDS
         yields = counts @ worth / (life * (price + rate * np.maximum(paid_from - free[:, SCRATCH], 0) + 1e-12))
-        if yields.max() > best_yield * (1 + 1e-9):
-            best_yield, best = yields.max(), counts[yields.argmax()].copy()
+        leader = yields.argmax()
+        if yields[leader] > best_yield * (1 + 1e-9):
+            best_yield, best = yields[leader], counts[leader].copy()
+        # Even a perfectly full node yields no more than its longest job's share of its life.
+        if seconds[0] <= best_yield * (seconds[0] * (weight.min() + lightest) ** (1 / NORM) + OVERHEAD_SECONDS):
+            break
         # The largest share of what is free that each job would take; above 1 it doesn't fit.
-        shares = np.zeros(counts.shape)
-        for column in needed:
-            np.maximum(shares, amounts[:, column] / np.maximum(free[:, column, None], 1e-30), out=shares)
+        shares = (columns / np.maximum(free.T[needed, :, None], 1e-30)).max(axis=0)
         appeal = np.where((shares <= 1) & (counts < left), worth / shares**0.9, 0)
         choice = appeal.argmax(axis=1)
-        # Even a perfectly full node yields no more than its longest job's share of its life.
-        going = (appeal[rows, choice] > 0) & (seconds[0] > best_yield * life)
-        if not going.any():
-            break
-        counts[rows, choice] += going
-        free -= amounts[choice] * going[:, None]
+        going = appeal.any(axis=1)
+        if not going.all():
+            if not going.any():
+                break
+            counts, free, choice = counts[going], free[going], choice[going]
+            price, rate, paid_from = price[going], rate[going], paid_from[going]
+        counts[np.arange(len(choice)), choice] += 1
+        free -= amounts[choice]
     return best
