@@ -18,6 +18,7 @@ MAX_USER_DATA_BYTES = 16_384
 
 _SCRIPTS = ("common.sh", "disks.sh", "scratch.sh", "report.sh", "node.sh")
 _UNITS = ("nodemanager-scratch.service", "nodemanager-report.service")
+_SLURM_ONLY = re.compile(r"(?m)^(.*) # Slurm only\n")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), 127)} | {10: r"\n", ord("\\"): r"\\", ord("'"): r"\'"}
 
@@ -48,7 +49,7 @@ def render_script(shape: Shape, settings: Settings, token: str) -> str:
             "#!/bin/bash\n",
             _read("install.sh"),
             _put("put_script", "settings.sh", assignments),
-            *(_put("put_script", name, _read(name)) for name in _SCRIPTS),
+            *(_put("put_script", name, _script_for(shape, name)) for name in _SCRIPTS),
             *(_put("put_unit", name, _read(name)) for name in _UNITS),
             *(_slurm_files(settings) if shape.pool else ()),
             "start_node\n",
@@ -97,9 +98,9 @@ def _slurm_variables(shape: Shape, settings: Settings) -> dict[str, object]:
 def _slurm_files(settings: Settings) -> list[str]:
     hooks = {f"{HOOKS_DIR}/{name}": _stripped(slurm_file(name, settings)) for name in HOOKS.values()}
     return [
-        _put("put_script", "slurm-join.sh", _read("slurm-join.sh")),
+        *(_put("put_script", name, _read(name)) for name in ("slurm.sh", "slurm-join.sh")),
         _put("put_unit", "nodemanager-slurmd.service", _read("nodemanager-slurmd.service")),
-        *(_put("put_program", path, f"#!/bin/bash\n{text}") for path, text in hooks.items()),
+        *(_put("install -D -m 755 /dev/stdin", path, f"#!/bin/bash\n{text}") for path, text in hooks.items()),
     ]
 
 
@@ -113,8 +114,13 @@ def _quote(value: object) -> str:
     return shlex.quote(text) if text else ""
 
 
-def _put(function: str, name: str, text: str) -> str:
-    return f"{function} {name} <<'END_OF_FILE'\n{text}END_OF_FILE\n"
+def _put(command: str, name: str, text: str) -> str:
+    return f"{command} {name} <<'END_OF_FILE'\n{text}END_OF_FILE\n"
+
+
+def _script_for(shape: Shape, name: str) -> str:
+    """Without Slurm's lines, the script of a node in no partition is short enough to need no compressing."""
+    return _SLURM_ONLY.sub(r"\1\n" if shape.pool else "", _read(name))
 
 
 @cache

@@ -1,16 +1,23 @@
 """`nodemanager check`: is the config good, and what would each size launch?"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nodemanager.cli.common import ConfigOption, JsonOption, print_json, say, warn
+from nodemanager.cli.common import CommandError, ConfigOption, JsonOption, print_json, say, warn
+
+if TYPE_CHECKING:
+    from nodemanager.model.settings import Settings
 
 
 def check(
     config_path: ConfigOption,
     cloud: Annotated[
-        bool, typer.Option("--cloud", help="Ask the cloud about the types, images and subnets, and cache its answer.")
+        bool,
+        typer.Option(
+            "--cloud",
+            help="Ask the cloud about the types, images and subnets, and cache its answer. Ask Slurm what it lacks.",
+        ),
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -30,11 +37,30 @@ def check(
     else:
         loaded = load_offline(config)
     sizes = loaded.setup.sizes
+    with_slurm = cloud and config.settings.pools
+    lacks, doubts = _ask_slurm(config.settings) if with_slurm else ([], [])
+    warnings = [*loaded.warnings, *doubts]
     if as_json:
-        print_json({"sizes": [shape_json(shape_of(size)) for size in sizes], "warnings": list(loaded.warnings)})
-        return
-    print_sizes(sizes)
-    say()
-    for warning in loaded.warnings:
-        warn(warning)
-    say(f"{config.path} is valid: {counted(len(sizes), 'size')}, {counted(len(loaded.warnings), 'warning')}.")
+        report = {"sizes": [shape_json(shape_of(size)) for size in sizes], "warnings": warnings}
+        print_json(report | ({"slurm": lacks} if with_slurm else {}))
+    else:
+        print_sizes(sizes)
+        say()
+        for warning in warnings:
+            warn(warning)
+        say(f"{config.path} is valid: {counted(len(sizes), 'size')}, {counted(len(warnings), 'warning')}.")
+    if lacks:
+        lines = "".join(f"\n  {lack}" for lack in lacks)
+        raise CommandError(f"Slurm is not ready (`nodemanager slurm-config` prints the lines that it needs):{lines}")
+
+
+def _ask_slurm(settings: "Settings") -> tuple[list[str], list[str]]:
+    """What the cluster lacks, and what is only doubtful."""
+    from nodemanager.model.outside import OutsideError
+    from nodemanager.slurm.checking import doubts_about, lacks_of, read_cluster
+
+    try:
+        cluster = read_cluster(settings.scheduler)
+    except OutsideError as error:
+        return [str(error)], []
+    return lacks_of(cluster, settings), doubts_about(cluster, settings)

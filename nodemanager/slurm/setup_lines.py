@@ -7,7 +7,7 @@ from nodemanager.model.quantities import MIB
 from nodemanager.model.settings import Pool, Settings
 from nodemanager.model.sizes import Size
 
-# Before 23.11, nodes can't pass messages on to dynamic nodes. At this width the controller sends each one itself.
+# In 22.05, nodes can't pass messages on to dynamic nodes. At this width the controller sends each one itself.
 TREE_WIDTH = 65533
 
 # Beyond any instance type, so that Slurm accepts a job that no size can serve and the daemon can say why it waits.
@@ -43,16 +43,12 @@ def partition_lines(pool: Pool, settings: Settings, sizes: Sequence[Size]) -> li
     features = ",".join([COMMON_FEATURE, feature, *sorted({size.instance_type.name for size in usable})])
     # Without a default, a job that names no memory takes all of a node's. This much fits on every size.
     memory_mib = max(min(size.ram_bytes // size.cores for size in usable) // MIB, 1)
-    names = f"{placeholder_prefix(pool)}[1-{placeholder_count(settings)}]"
+    names = f"placeholder-{pool.name}-[1-{placeholder_count(settings)}]"
     return [
         f"NodeName={names} State=FUTURE {_PLACEHOLDER} Feature={features}",
         f"NodeSet={feature} Feature={feature}",
         f"PartitionName={pool.name} Nodes={feature} DefMemPerCPU={memory_mib} State=UP",
     ]
-
-
-def placeholder_prefix(pool: Pool) -> str:
-    return f"placeholder-{pool.name}-"
 
 
 def placeholder_count(settings: Settings) -> int:

@@ -1,6 +1,7 @@
 #!/bin/bash
-# The head of the user data. What follows it calls a put_ function for each file, and then start_node.
+# The head of the user data. What follows it puts each file in place, and then calls start_node.
 # Files reach the node without comment lines or indentation, so no string in them may span lines.
+# A line that ends in the comment "Slurm only" reaches just the nodes of a partition.
 set -eu
 HERE=/opt/nodemanager-node
 install -d -m 700 "$HERE"
@@ -13,13 +14,7 @@ put_unit() {
     install -m 644 /dev/stdin "/etc/systemd/system/$1"
 }
 
-put_program() {
-    install -D -m 755 /dev/stdin "$1"
-}
-
 start_node() {
-    # An image made from a node carries that node's name in Slurm.
-    rm -f "$HERE/slurm-name"
     cp /var/lib/cloud/data/instance-id "$HERE/installed-for"
     # cloud-init runs user data only once, so the units come first: a reboot half-way finishes the work.
     systemctl enable --no-reload nodemanager-scratch nodemanager-report

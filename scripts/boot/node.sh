@@ -1,7 +1,7 @@
 #!/bin/bash
 # Each boot runs `node.sh prepare` (before_script, scratch) and then `node.sh report` (after_script, reports).
 # They are apart because Docker and Slurm wait for the first, and after_script may start them.
-# A node of a Slurm partition goes on to `node.sh run_slurmd`, in a third unit.
+# A node of a Slurm partition goes on to `node.sh slurmd`, in a third unit.
 # shellcheck source-path=SCRIPTDIR
 HERE=${BASH_SOURCE[0]%/*}
 source "$HERE/common.sh"
@@ -77,15 +77,9 @@ report() {
     fi
     # From here on, a stumble restarts the unit and says nothing about the boot.
     trap - ERR
-    [[ ! -s $SLURM_NAME ]] || start_slurmd
+    slurm_start # Slurm only
     report_to_console
     [[ -z $NODEMANAGER_REPORT_URL ]] || keep_checking_in
-}
-
-run_slurmd() {
-    trap - ERR
-    export NODEMANAGER_{CORES,RAM_BYTES,GPUS,SLURM_FEATURES,SLURM_CONTROLLER}
-    exec bash "$HERE/slurm-join.sh" "$(<"$SLURM_NAME")" -D
 }
 
 NODEMANAGER_INSTANCE_ID=$(</var/lib/cloud/data/instance-id)
@@ -93,7 +87,9 @@ NODEMANAGER_INSTANCE_ID=$(</var/lib/cloud/data/instance-id)
 [[ $NODEMANAGER_INSTANCE_ID == "$(<"$HERE/installed-for")" ]] || exit 0
 export NODEMANAGER_{INSTANCE_ID,SIZE,MOUNT_POINT,SCRATCH_BYTES}
 name_scratch "$NODEMANAGER_INSTANCE_ID"
+source "$HERE/slurm.sh" # Slurm only
 case ${1-} in
-prepare | finish | report | run_slurmd) "$1" ;;
+prepare | finish | report) "$1" ;;
+slurmd) slurm_run ;; # Slurm only
 *) echo "usage: node.sh prepare|report" >&2 && exit 2 ;;
 esac

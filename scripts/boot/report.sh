@@ -2,7 +2,6 @@
 # Tells the daemon how the node is, and does as it replies: makes and removes request directories, and joins Slurm.
 NAME_PATTERN='^[A-Za-z0-9][A-Za-z0-9._-]*$'
 MOST_INTERVAL_SECONDS=600
-SLURM_NAME=$HERE/slurm-name
 declare -A REMOVERS
 
 json_text() {
@@ -26,7 +25,7 @@ report_json() {
     for path in "$REQUESTS"/*; do
         [[ ! ${path##*/} =~ $NAME_PATTERN ]] || names+=,\"${path##*/}\"
     done
-    [[ $message ]] || message=$(slurmd_trouble)
+    message=${message:-$(slurm_trouble)} # Slurm only
     [[ ! -s $STATE/failure ]] || message=$(<"$STATE/failure")
     [[ -z $message ]] || ok=false
     read -r _ ram_kib _ </proc/meminfo
@@ -63,30 +62,11 @@ obey_reply() {
         case $verb in
         interval) set_interval "$word" ;;
         make) make_directory "$word" && idle=0 ;;
-        join) join_slurm "$word" ;;
+        join) slurm_join "$word" ;; # Slurm only
         remove) start_removal "$word" && idle=0 ;;
         esac
     done <"$STATE/reply"
     return "$idle"
-}
-
-# The daemon repeats this until it sees the node in Slurm. The name is kept for the next boot.
-join_slurm() {
-    [[ $1 =~ $NAME_PATTERN && ${NODEMANAGER_SLURM_FEATURES-} && ! -s $SLURM_NAME ]] || return 0
-    echo "$1" >"$SLURM_NAME"
-    sync "$SLURM_NAME"
-    start_slurmd
-}
-
-# A failure is left for the next report to tell.
-start_slurmd() {
-    [[ -s $STATE/failure ]] || systemctl start nodemanager-slurmd || true
-}
-
-slurmd_trouble() {
-    if [[ -s $SLURM_NAME ]] && ! systemctl -q is-active nodemanager-slurmd; then
-        echo "slurmd is not running: $(journalctl -qb -n 3 -o cat -t nodemanager-slurmd)"
-    fi
 }
 
 set_interval() {

@@ -8,6 +8,7 @@ from tests.boot.listener import Listener
 
 FORGET_NODE = """
 systemctl stop nodemanager-report || true
+systemctl stop nodemanager-slurmd || true
 for device in /dev/mapper/nodemanager*; do
     [[ -e $device ]] || continue
     umount --quiet --all-targets "$device" || true

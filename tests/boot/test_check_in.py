@@ -2,6 +2,7 @@
 
 import ssl
 import subprocess
+from dataclasses import replace
 
 from nodemanager.model.quantities import GIB
 from nodemanager.model.reports import REPORT_PATH
@@ -103,3 +104,27 @@ def test_a_private_authority_is_trusted_only_when_given(guest, listener, tmp_pat
 
     assert listener.next_report()["instance_id"] == "i-trusting"
     assert not any(report["instance_id"] == "i-wary" for report in listener.reports)
+
+
+def test_a_partitions_node_joins_once_tells_of_a_failure_and_rejoins_after_a_reboot(guest, listener):
+    shape = replace(shape_with(2), pool="cloud", cores=1)
+    guest.plug(*disks_for(guest, shape))
+    guest.add_command("slurmd", "echo no munge key >&2; exit 1")
+    listener.reply = "interval 1\njoin ../x\njoin nm-1\njoin nm-2\n"
+    guest.run_user_data(user_data(shape, node_url=HOST_URL), "i-joining")
+    assert not listener.next_report(lambda report: "no munge key" in report["message"])["ok"]
+
+    guest.add_command("slurmd", 'echo "$*" >>/run/slurmd-starts; exec sleep 1d')
+    guest.wait_until("[[ -s /run/slurmd-starts ]]")
+    guest.run("systemctl restart nodemanager-report")
+    ram_mib = listener.next_report(lambda report: report["ok"])["ram_bytes"] // 2**20
+    conf = f"CPUs=1 RealMemory={ram_mib} TmpDisk=2048 Gres=scratch:2 Feature=nodemanager,m5d.large,nodemanager_cloud"
+    assert guest.run("cat /run/slurmd-starts") == f"-Z -N nm-1 --conf {conf} -D"
+    hooks = """
+        export SLURMD_NODENAME=nm-1 SLURM_JOB_ID=7 SLURM_JOB_UID=$(id -u job); cd /usr/local/libexec/nodemanager
+        ./slurm-prolog.sh; setpriv --reuid job ./slurm-task-prolog.sh; ./slurm-epilog.sh; ls /scratch/jobs"""
+    assert guest.run(hooks) == "export TMPDIR=/scratch/jobs/7"
+
+    listener.reply = ""
+    guest.reboot()
+    guest.wait_until("grep -qs nm-1 /run/slurmd-starts")
