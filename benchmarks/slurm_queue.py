@@ -20,9 +20,7 @@ def make_queue(version, count, kinds):
     """Copies of a whole captured record, indented as squeue prints them."""
     fields = ("job_id", "priority", "memory_per_node", "minimum_tmp_disk_per_node")
     marks = {field: 987654320 + index for index, field in enumerate(fields)}
-    # 22.05 indents by three, and 24.11 by two; a record is two levels deep.
-    indent = 3 if version == "22.05" else 2
-    template = json.dumps(job_named(version, "threads", **marks), indent=indent).replace("\n", "\n" + "  " * indent)
+    template = json.dumps(job_named(version, "threads", **marks), indent=2).replace("\n", "\n    ")
     template = template.replace("%", "%%")
     for field, mark in marks.items():
         template = template.replace(str(mark), f"%({field})d")

@@ -1,6 +1,5 @@
 """What each of Slurm's nodes is doing. In any doubt a node is busy, because only an idle one is ever stopped."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from nodemanager.model.outside import Member, OutsideError
@@ -26,7 +25,7 @@ _ENDED = {
 _CLEANING_UP = {"COMPLETING", "STAGE_OUT"}
 
 
-def has_ended(states: set[str]) -> bool:
+def has_ended(states: frozenset[str]) -> bool:
     return bool(states & _ENDED) and not states & _CLEANING_UP
 
 
@@ -53,7 +52,7 @@ def _member(node: NodeRecord, held: bool) -> Member:
     try:
         gres = count_gres(node.gres_used)
     except ValueError:
-        gres, held = Counter(), True
+        gres, held = {}, True
     drained = "DRAIN" in states
     return Member(
         busy=held or cores > 0 or bool(states & _BUSY_STATES) or not states & _EMPTY_STATES,
@@ -62,11 +61,11 @@ def _member(node: NodeRecord, held: bool) -> Member:
         fault=_fault(states, node.reason),
         cores=cores,
         ram_bytes=number(node.alloc_memory) * MIB,
-        scratch_bytes=gres[SCRATCH_GRES] * GIB,
-        gpus=gres[GPU_GRES],
+        scratch_bytes=gres.get(SCRATCH_GRES, 0) * GIB,
+        gpus=gres.get(GPU_GRES, 0),
     )
 
 
-def _fault(states: set[str], reason: str | None) -> str | None:
+def _fault(states: frozenset[str], reason: str | None) -> str | None:
     fault = next((text for state, text in _FAULTS.items() if state in states), None)
     return f"{fault} ({reason})" if fault and reason else fault

@@ -1,7 +1,6 @@
 """What one job needs on each of its nodes. Slurm gives totals and ratios; this spreads them evenly."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from nodemanager.model.joining import COMMON_FEATURE, pool_feature
@@ -22,18 +21,18 @@ def needs_of(job: JobRecord, pool: Pool, largest_cores: int | None) -> tuple[Nee
     nodes = _nodes(job, tasks, (largest_cores or 0) // task_cores)
     tasks_here = number(job.tasks_per_node) or _divide_up(tasks, nodes)
     gres = _gres_per_node(job, nodes, tasks_here)
-    gpus = gres[GPU_GRES]
+    gpus = gres.get(GPU_GRES, 0)
     cores = max(
         tasks_here * task_cores,
         number(job.minimum_cpus_per_node),
-        gpus * count_gres(job.cpus_per_tres)[GPU_GRES],
+        gpus and gpus * count_gres(job.cpus_per_tres).get(GPU_GRES, 0),
     )
     ram_mib = (
-        gpus * count_gres(job.memory_per_tres)[GPU_GRES]
+        (gpus and gpus * count_gres(job.memory_per_tres).get(GPU_GRES, 0))
         or number(job.memory_per_node)
         or number(job.memory_per_cpu) * cores
     )
-    scratch_gib = max(gres[SCRATCH_GRES], _divide_up(number(job.minimum_tmp_disk_per_node) * MIB, GIB))
+    scratch_gib = max(gres.get(SCRATCH_GRES, 0), _divide_up(number(job.minimum_tmp_disk_per_node) * MIB, GIB))
     needs = Needs(
         cores=cores,
         ram_bytes=ram_mib * MIB,
@@ -66,19 +65,27 @@ def _nodes(job: JobRecord, tasks: int, tasks_on_largest: int) -> int:
     return max(least, min(needed, most or needed))
 
 
-def _gres_per_node(job: JobRecord, nodes: int, tasks_here: int) -> Counter[str]:
-    gres = count_gres(job.tres_per_node) | count_gres(job.tres_per_socket)
-    gres |= Counter({name: _divide_up(count, nodes) for name, count in count_gres(job.tres_per_job).items()})
-    gres |= Counter({name: count * tasks_here for name, count in count_gres(job.tres_per_task).items()})
-    del gres["cpu"]  # later releases repeat --cpus-per-task here
+def _gres_per_node(job: JobRecord, nodes: int, tasks_here: int) -> dict[str, int]:
+    gres: dict[str, int] = {}
+    for text, times, shares in (
+        (job.tres_per_node, 1, 1),
+        (job.tres_per_socket, 1, 1),
+        (job.tres_per_job, 1, nodes),
+        (job.tres_per_task, tasks_here, 1),
+    ):
+        if not text:
+            continue
+        for name, count in count_gres(text).items():
+            if count and name != "cpu":  # later releases repeat --cpus-per-task here
+                gres[name] = max(gres.get(name, 0), _divide_up(count * times, shares))
     return gres
 
 
-def _unservable(job: JobRecord, gres: Counter[str], pool: Pool) -> str | None:
+def _unservable(job: JobRecord, gres: dict[str, int], pool: Pool) -> str | None:
     if job.required_nodes:
         return "It names its nodes with --nodelist, so a new node would not help."
-    if unknown := sorted(gres.keys() - {GPU_GRES, SCRATCH_GRES}):
-        return f"It needs the generic resource {unknown[0]!r}, which new nodes don't have."
+    if unknown := gres.keys() - {GPU_GRES, SCRATCH_GRES}:
+        return f"It needs the generic resource {min(unknown)!r}, which new nodes don't have."
     if job.features and not _could_meet(job.features, pool):
         return f"Its --constraint can't be met: a new node's features are {COMMON_FEATURE} and its instance type."
     return None

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 SCRATCH_GRES = "scratch"  # a count of GiB
 GPU_GRES = "gpu"
@@ -43,7 +44,8 @@ def count_tasks(text: str) -> int:
     return total
 
 
-def count_gres(text: str | None) -> Counter[str]:
+@lru_cache(maxsize=4096)
+def count_gres(text: str | None) -> Mapping[str, int]:
     """Counts by name, whatever the type: `gres:gpu:a100:2`, `gres/gpu=2` and `gpu:(null):2(IDX:0-1)` are alike."""
     counts: Counter[str] = Counter()
     for item in filter(None, re.split("[,;]", _DETAIL.sub("", text or ""))):

@@ -2,6 +2,8 @@
 
 import logging
 import re
+from contextlib import suppress
+from functools import lru_cache
 from typing import TypeVar
 
 import msgspec
@@ -24,13 +26,14 @@ Words = str | tuple[str, ...] | None  # one word in 22.05, a list later
 
 def number(value: Number) -> int:
     """Zero where it is unset or infinite."""
-    if isinstance(value, _Wrapped):
+    if type(value) is _Wrapped:
         return value.number if value.set and not value.infinite else 0
-    return value or 0
+    return value if type(value) is int else 0
 
 
-def words(value: Words) -> set[str]:
-    return {value.upper()} if isinstance(value, str) else {word.upper() for word in value or ()}
+@lru_cache
+def words(value: Words) -> frozenset[str]:
+    return frozenset(map(str.upper, (value,) if isinstance(value, str) else value or ()))
 
 
 class JobHeader(Struct, frozen=True, gc=False):
@@ -100,10 +103,20 @@ class _Reply(Struct):
     nodes: list[Raw] | None = None
 
 
+class _SoundQueue(Struct):
+    jobs: list[JobRecord]
+    errors: list[_Problem] = []
+
+
 _Header = TypeVar("_Header", JobHeader, NodeHeader)
 
 
 def read_jobs(text: bytes) -> list[JobRecord]:
+    # One pass is twice as quick. Where anything is amiss, the careful way finds out what.
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        queue = msgspec.json.decode(text, type=_SoundQueue)
+        if not queue.errors:
+            return queue.jobs
     records = _records("queue", _reply("queue", text).jobs, JobRecord, JobHeader)
     return [
         record if isinstance(record, JobRecord) else JobRecord(record.job_id, record.job_state, record.nodes)
