@@ -23,6 +23,7 @@ class Needs:
     # Only for the jobs of an outside scheduler:
     pool: str | None = None  # its nodes serve this pool alone
     sizes: tuple[str, ...] = ()  # the pool's, as `size_matches` reads them; none is any
+    instance_types: tuple[str, ...] = ()  # none is any
     zone: str | None = None
     unservable: str | None = None  # a sentence on why no node will be launched for it
 

@@ -56,9 +56,7 @@ def room_in(room: Room, needs: Needs) -> Room:
 
 
 def size_refusal(needs: Needs, size: Size) -> str | None:
-    return _wrong_kind(needs, size.id, size.instance_type.arch, size.gpus, size.preemptible) or _too_small(
-        needs, size.cores, size.ram_bytes, size.most_scratch_bytes, size.gpus
-    )
+    return _wrong_size(needs, size) or _too_small(needs, size.cores, size.ram_bytes, size.most_scratch_bytes, size.gpus)
 
 
 def room_refusal(needs: Needs, room: Room) -> str | None:
@@ -73,7 +71,7 @@ def room_refusal(needs: Needs, room: Room) -> str | None:
         return "is making room for an older request"
     if needs.exclusive and not room.empty:
         return "is in use, and the request is exclusive"
-    return _wrong_kind(needs, shape.size, shape.arch, shape.gpus, shape.preemptible) or _too_small(
+    return _wrong_kind(needs, shape.size, shape.instance_type, shape.arch, shape.gpus, shape.preemptible) or _too_small(
         needs, room.cores, room.ram_bytes, room.scratch_bytes, room.gpus
     )
 
@@ -94,11 +92,18 @@ def never_fits(needs: Needs, sizes: Iterable[Size]) -> str | None:
     return f"No size can hold it: the nearest, {nearest.id}, {size_refusal(needs, nearest)}."
 
 
-def _wrong_kind(needs: Needs, size: str, arch: str, gpus: int, preemptible: bool) -> str | None:
+def _wrong_size(needs: Needs, size: Size) -> str | None:
+    machine = size.instance_type
+    return _wrong_kind(needs, size.id, machine.name, machine.arch, size.gpus, size.preemptible)
+
+
+def _wrong_kind(needs: Needs, size: str, instance_type: str, arch: str, gpus: int, preemptible: bool) -> str | None:
     if needs.size not in (None, size):
         return f"is not size {needs.size}"
     if needs.unservable or (needs.sizes and not any(size_matches(pattern, size) for pattern in needs.sizes)):
         return f"is not for partition {needs.pool}"
+    if needs.instance_types and instance_type not in needs.instance_types:
+        return f"is not of type {' or '.join(needs.instance_types)}"
     if needs.arch != arch:
         return f"has arch {arch}, not {needs.arch}"
     if preemptible and not needs.preemptible:
@@ -128,5 +133,5 @@ def _distance(needs: Needs, size: Size) -> tuple[bool, float, float]:
         (needs.scratch_bytes, size.most_scratch_bytes),
         (needs.gpus, size.gpus),
     )
-    wrong = _wrong_kind(needs, size.id, size.instance_type.arch, size.gpus, size.preemptible)
+    wrong = _wrong_size(needs, size)
     return wrong is not None, sum(1 - has / wanted for wanted, has in pairs if wanted > has), size.instance_price

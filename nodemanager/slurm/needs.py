@@ -44,6 +44,7 @@ def needs_of(job: JobRecord, pool: Pool, largest_cores: int | None) -> tuple[Nee
         role=pool.role,
         pool=pool.name,
         sizes=pool.sizes,
+        instance_types=(job.features and _types_that_meet(job.features, pool)) or (),
         unservable=_unservable(job, gres, pool),
     )
     return needs, nodes
@@ -86,21 +87,23 @@ def _unservable(job: JobRecord, gres: dict[str, int], pool: Pool) -> str | None:
         return "It names its nodes with --nodelist, so a new node would not help."
     if unknown := gres.keys() - {GPU_GRES, SCRATCH_GRES}:
         return f"It needs the generic resource {min(unknown)!r}, which new nodes don't have."
-    if job.features and not _could_meet(job.features, pool):
+    if job.features and _types_that_meet(job.features, pool) is None:
         return f"Its --constraint can't be met: a new node's features are {COMMON_FEATURE} and its instance type."
     return None
 
 
-def _could_meet(constraint: str, pool: Pool) -> bool:
-    """Whether a node of some instance type would do. Counts (`a*2`) are ignored."""
+def _types_that_meet(constraint: str, pool: Pool) -> tuple[str, ...] | None:
+    """Empty if any instance type would do, and None if none would. Counts (`a*2`) are ignored."""
     if constraint.count("(") > _MOST_BRACKETS:
-        return False
+        return None
     tokens = re.findall(r"[&|,()]|[^&|,()]+", re.sub(r"\*\d+|[\[\]]", "", constraint))
     common = {COMMON_FEATURE, pool_feature(pool.name)}
     types = set(filter(_INSTANCE_TYPE.fullmatch, tokens))
     if "*" in constraint:  # its nodes may differ
-        return _holds(iter(tokens), common | types)
-    return any(_holds(iter(tokens), common | {name}) for name in types or common)
+        return tuple(sorted(types)) if _holds(iter(tokens), common | types) else None
+    if _holds(iter(tokens), common):
+        return ()
+    return tuple(name for name in sorted(types) if _holds(iter(tokens), common | {name})) or None
 
 
 def _holds(tokens: Iterator[str], features: set[str]) -> bool:

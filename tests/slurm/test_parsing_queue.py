@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -6,10 +7,12 @@ from nodemanager.model.outside import OutsideError
 from nodemanager.model.quantities import GIB, MIB
 from nodemanager.model.requests import Needs
 from nodemanager.model.settings import Pool
+from nodemanager.planning.filtering import size_refusal
 from nodemanager.slurm.demand import demand_of
 from nodemanager.slurm.notation import count_gres, count_tasks
 from nodemanager.slurm.replies import read_jobs
 from tests.slurm.captured.replies import VERSIONS, captured_at, job_named, queue_of, reply
+from tests.support.sizes import BIG, SMALL
 
 NOW = max(map(captured_at, VERSIONS))
 POOLS = (Pool("cloud"), Pool("live"), Pool("secret", "lab", ("arm",), "arm64", True))
@@ -193,3 +196,9 @@ def test_lists_of_tasks(text, count):
 )
 def test_lists_of_generic_resources(text, counts):
     assert count_gres(text) == counts
+
+
+@pytest.mark.parametrize(("constraint", "sizes"), [("ib|m5d.2xlarge", [BIG]), ("nodemanager|m4.large", [SMALL, BIG])])
+def test_a_constraint_on_the_instance_type_chooses_the_size(version, constraint, sizes):
+    (job,) = demand(job_named(version, "plain", features=constraint))
+    assert [size for size in (SMALL, BIG) if size_refusal(replace(job.needs, sizes=()), size) is None] == sizes
