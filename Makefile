@@ -42,6 +42,7 @@ bench: $(VENV)/.has-dev ## Measure bills, planning and scale; DATA=FOLDER uses y
 	$(BIN)/python -m benchmarks.bills $(DATA)
 	$(BIN)/python -m benchmarks.snapshots $(DATA)
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.slurm_queue
 
 lint: $(VENV)/.has-dev ## Check style, types, shell scripts and layers
 	$(BIN)/ruff check .

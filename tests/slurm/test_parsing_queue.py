@@ -55,7 +55,7 @@ def test_needs_on_each_node(wanted):
         "two-nodes": (2, needs(8)),
         "wide": (4, needs(50)),
         "tasks-per-node": (3, needs(4)),
-        "our-features": (1, needs(1)),
+        "our-features": (1, needs(1, instance_types=("m6i.large",))),
     }
     assert {name: (wanted[name].nodes, wanted[name].needs) for name in expected} == expected
 
