@@ -37,6 +37,8 @@ conf = {cluster.conf}
 bin_dir = {cluster.bin_dir}
 poll_time = 0.3s
 """
+# One release for each way: from the image, and from the controller.
+_WHERE_NODES_GET_THEIR_CONF = {"22.05": "", "24.11": "controller = head"}
 
 
 @contextmanager
@@ -44,7 +46,7 @@ def running_site(version, folder):
     with ExitStack() as stack:
         cluster = stack.enter_context(Cluster(release(version)))
         cloud = stack.enter_context(EmbeddedCloud())
-        sections = _SECTIONS.format(cluster=cluster)
+        sections = _SECTIONS.format(cluster=cluster) + _WHERE_NODES_GET_THEIR_CONF[version]
         cluster.conf.touch()  # the daemon's config names it
         daemon = stack.enter_context(DaemonProcess(folder, cloud, sizes=sections, daemon="idle_timeout = 1s"))
         _configure(cluster, daemon.config_path)

@@ -109,3 +109,4 @@ def test_the_job_of_a_vanished_node_runs_again_on_a_new_one(site):
     assert list(site.slurm_nodes()) == [again] != [lost]
     job.finish()
     site.until_nothing_is_left()
+    assert len(site.launched()) == 2

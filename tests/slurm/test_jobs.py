@@ -3,6 +3,7 @@
 import pytest
 
 from nodemanager.model.quantities import GIB
+from tests.slurm.cluster import USER_ID
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.slurm, pytest.mark.timeout(600), pytest.mark.xdist_group("slurm-jobs")]
@@ -28,7 +29,7 @@ def test_each_job_has_a_tmpdir_of_its_own_until_it_ends(site):
     assert runs[0].node == runs[1].node
     assert all(run.tmpdir.startswith("/scratch/") for run in runs)
     ended, kept = (site.nodes.host(run.node).path(run.tmpdir) for run in runs)
-    assert (ended.stat().st_mode & 0o777, ended.stat().st_uid) == (0o700, 1000)
+    assert (ended.stat().st_mode & 0o777, ended.stat().st_uid) == (0o700, USER_ID)
     first.finish()
     wait_for(lambda: not ended.exists(), "the first job's TMPDIR to be removed")
     assert (kept / "data").exists()
@@ -50,19 +51,22 @@ def test_two_jobs_of_400_gib_never_share_500(site):
 def test_an_array_gets_room_for_the_tasks_that_may_run_at_once(site):
     array = site.submit("--array=1-5%2", "--cpus-per-task=2")
     array.until_started(times=2)
+    wait_for(lambda: not site.requests_for(array), "the daemon to see that no more tasks may start")
+    assert len(site.launched()) == 2
     array.finish(tasks=5)
     site.until_nothing_is_left()
-    assert len(site.launched()) == 2
 
 
-def test_held_and_dependent_jobs_get_nothing_until_they_can_run(site):
+def test_held_dependent_and_postponed_jobs_get_nothing_until_they_can_run(site):
     held = site.submit("--hold", "--exclusive")
     dependent = site.submit(f"--dependency=afterok:{held.id}", "--exclusive")
-    later = site.submit("--exclusive")  # once this has a node, the daemon has seen the other two
+    postponed = site.submit("--begin=now+1hour", "--exclusive")
+    later = site.submit("--exclusive")  # once this has a node, the daemon has seen the others
     later.until_started()
     later.finish()
     site.until_nothing_is_left()
     assert len(site.launched()) == 1
+    site.cluster.run("scancel", postponed.id)
     site.cluster.run("scontrol", "release", held.id)
     held.finish()
     dependent.finish()
