@@ -93,12 +93,12 @@ class Indexes:
         return [self._demand.keys[slot] for slot in slots]
 
     def request_changed(self, request_id: str, old: Request | None, new: Request | None) -> None:
-        # A request that waits again was here before the rest.
         if new and new.needs.pool:
             self.mirrored[request_id] = None
         elif old and old.needs.pool:
             del self.mirrored[request_id]
         waited, waits = _waiting_needs(old), _waiting_needs(new)
+        # A request that waits again was here before the rest.
         self.waiting.move(request_id, waited, waits, to_front=old is not None)
         if waited and waited not in self.waiting:
             self._demand.drop(waited)
@@ -120,8 +120,9 @@ class Indexes:
             self._count(new, 1)
             if new.instance_id:
                 self.node_of_instance[new.instance_id] = node_id
+        self._member_changed(old, new)
 
-    def member_changed(self, old: Node | None, new: Node | None) -> None:
+    def _member_changed(self, old: Node | None, new: Node | None) -> None:
         if old and old.member and not new:
             del self.node_of_member[old.member]
         if new and new.member:

@@ -183,6 +183,4 @@ class State:
         node = new or old
         assert node is not None
         self.index.node_changed(node.id, old, new)
-        if node.member:
-            self.index.member_changed(old, new)
         self.agenda.touch_node(node.id)

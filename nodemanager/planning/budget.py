@@ -45,6 +45,10 @@ class Budget:
             return in_all.reason
         return allowed.reason if allowed and self._spent[size] >= allowed.count else None
 
+    def is_at_max_nodes(self, size: str) -> bool:
+        allowed = self._problem.allowed.get(size)
+        return allowed is not None and allowed.is_max_nodes and self._spent[size] >= allowed.count
+
     def only_needs_room(self, shape: Shape) -> bool:
         """It could be launched if the nodes that are free to end had ended."""
         return self.lasting_cap(shape) is None and self.allowance_refusal(shape.size) is None

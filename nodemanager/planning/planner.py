@@ -10,15 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from nodemanager.model.requests import Job, Needs
-from nodemanager.model.roles import DEFAULT_ROLE
 from nodemanager.model.settings import DaemonSettings, Packing
-from nodemanager.model.shaping import shape_of
 from nodemanager.model.sizes import Shape, Size
+from nodemanager.planning.blocking import claim_on_caps, claim_on_nodes, shape_to_wait_for
 from nodemanager.planning.budget import Budget, minimum_nodes, size_limit
 from nodemanager.planning.choosing import made_alike, shapes_by_price
-from nodemanager.planning.filtering import Room, empty_room, never_fits, room_in, room_refusal, size_refusal
+from nodemanager.planning.filtering import Room, empty_room, never_fits, room_in
 from nodemanager.planning.market import Market, second_best
-from nodemanager.planning.offers import Load, amounts_of, kind_of, smallest_shape
+from nodemanager.planning.offers import Load, amounts_of, kind_of
 from nodemanager.planning.problem import Blocked, Plan, PlannedNode, Problem
 from nodemanager.planning.scoring import RoomIndex
 from nodemanager.planning.usage import Usage, cap_passed
@@ -93,7 +92,7 @@ class _Draft:
             if job.needs not in markets:
                 market = self._market(job.needs)
                 markets[job.needs] = market if market.can_launch(job.needs) else None
-                if not markets[job.needs] and self._shape_to_wait_for(job.needs):
+                if not markets[job.needs] and shape_to_wait_for(job.needs, market.every, self._budget):
                     return
             if chosen := markets[job.needs]:
                 chosen.jobs.append(job)
@@ -157,42 +156,14 @@ class _Draft:
         return False
 
     def _refuse(self, job: Job, obstacle: str, cheapest: Shape) -> None:
-        self._unplaced[job.needs] = f"It waits because {obstacle}."
-        if shape := self._shape_to_wait_for(job.needs):
-            others = f"It waits behind an older request, for which {self._budget.refusal(shape)}."
-            self._blocked = Blocked(job, shape, others)
-            return
-        self._blocked = self._blocked or self._claim_on_running_nodes(job)
-        if not (self._blocked and self._blocked.job is job) and (
-            cap := cap_passed(Usage().plus(cheapest), self._problem.caps)
-        ):
+        offers = self._market(job.needs).every
+        on_caps = claim_on_caps(job, offers, self._budget)
+        claim = on_caps or claim_on_nodes(job, offers, self._budget)
+        self._blocked = on_caps or self._blocked or claim
+        if claim is None and (cap := cap_passed(Usage().plus(cheapest), self._problem.caps)):
             self._unplaced[job.needs] = f"It can't run until the cap {cap} is raised: its node alone would pass that."
-
-    def _claim_on_running_nodes(self, job: Job) -> Blocked | None:
-        """Only where closing nodes to other work could help it."""
-        needs = job.needs
-        for size in self._market(needs).every.sizes:
-            limit = self._problem.allowed.get(size.id)
-            if size_refusal(needs, size):
-                continue
-            is_full = limit and limit.is_max_nodes and (size.max_nodes or 0) > size.min_nodes
-            if is_full and not self._budget.lasting_cap(shape_of(size, needs.scratch_bytes)):
-                return Blocked(job, full_size=size.id)
-            if size.min_nodes and not room_refusal(needs, empty_room("", smallest_shape(size), DEFAULT_ROLE)):
-                return Blocked(job)
-        return None
-
-    def _shape_to_wait_for(self, needs: Needs) -> Shape | None:
-        """One that only the caps refuse, and only until other nodes end. Later requests must not take that room."""
-        market = self._market(needs)
-        if not any(self._budget.allowance_refusal(size.id) is None for size in market.every.sizes):
-            return None
-        most = None
-        for shape in shapes_by_price(np.array(amounts_of(needs)), market.every):
-            most = self._budget.most_worth_paying(shape) if most is None else most
-            if shape.price <= most and self._budget.only_needs_room(shape):
-                return shape
-        return None
+        else:
+            self._unplaced[job.needs] = f"It waits because {obstacle}."
 
     def _market(self, needs: Needs) -> Market:
         kind = kind_of(needs)

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.boot import image as plain
-from tests.boot.image import PARTITION_OFFSET, Image, _run
+from tests.boot.image import PARTITION_OFFSET, Image, run_tool
 
 PACKAGES = (*plain.PACKAGES, "cloud-init", "hostname")
 UNITS = (
@@ -39,10 +39,10 @@ def cached_cloud_init_image():
 def seeded(image, folder, instance_id, user_data):
     """A copy of the image in which cloud-init finds this id and this user data."""
     disk = folder / "seeded"
-    _run("cp", "--sparse=always", image.disk, disk)
+    run_tool("cp", "--sparse=always", image.disk, disk)
     for name, content in {"meta-data": f"instance-id: {instance_id}\n".encode(), "user-data": user_data}.items():
         (folder / name).write_bytes(content)
-        _run(
+        run_tool(
             "debugfs",
             "-w",
             "-f-",
@@ -57,7 +57,14 @@ def _build(work):
     root, result = work / "root", work / "result"
     result.mkdir()
     # Unpacked and never configured, like the plain image, because of lvm2.
-    _run("mmdebstrap", "--variant=extract", f"--include={','.join(PACKAGES)}", plain._suite(), root, plain._mirror())
+    run_tool(
+        "mmdebstrap",
+        "--variant=extract",
+        f"--include={','.join(PACKAGES)}",
+        plain._suite(),
+        root,
+        plain.debian_mirror(),
+    )
     plain._add_kernel(root, work)
     next(root.glob("boot/vmlinuz-*")).rename(result / "kernel")
     plain._configure(root)
@@ -71,7 +78,7 @@ def _set_up_cloud_init(root):
     (root / "etc/systemd/system/cloud-config.target").unlink()  # the plain image's stand-in would hide the real one
     (root / "etc/cloud/cloud.cfg.d/99_tests.cfg").write_text(CONFIG)
     (root / SEED).mkdir(parents=True)
-    _run("chroot", root, "/bin/systemctl", "--root=/", "enable", *UNITS)
+    run_tool("chroot", root, "/bin/systemctl", "--root=/", "enable", *UNITS)
     # An emulated processor would spend most of the boot compiling.
     libraries = [f"/{path.relative_to(root)}" for path in root.glob("usr/lib/python3*")]
-    _run("chroot", root, "/usr/bin/python3", "-m", "compileall", "-q", *libraries)
+    run_tool("chroot", root, "/usr/bin/python3", "-m", "compileall", "-q", *libraries)

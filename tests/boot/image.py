@@ -68,7 +68,7 @@ def _recipe_key(packages):
 def _build(packages, work):
     root, result = work / "root", work / "result"
     result.mkdir()
-    _run("mmdebstrap", "--variant=extract", f"--include={','.join(packages)}", _suite(), root, _mirror())
+    run_tool("mmdebstrap", "--variant=extract", f"--include={','.join(packages)}", _suite(), root, debian_mirror())
     _add_kernel(root, work)
     next(root.glob("boot/vmlinuz-*")).rename(result / "kernel")
     _configure(root)
@@ -77,15 +77,15 @@ def _build(packages, work):
 
 
 def _add_kernel(root, work):
-    depends = _run("apt-cache", "depends", KERNEL_PACKAGE).split()
-    _run("apt-get", "download", depends[depends.index("Depends:") + 1], cwd=work)
+    depends = run_tool("apt-cache", "depends", KERNEL_PACKAGE).split()
+    run_tool("apt-get", "download", depends[depends.index("Depends:") + 1], cwd=work)
     unpacked = work / "kernel"
-    _run("dpkg-deb", "--extract", next(work.glob("*.deb")), unpacked)
+    run_tool("dpkg-deb", "--extract", next(work.glob("*.deb")), unpacked)
     modules = next(unpacked.glob("**/lib/modules/*"))
     shutil.copytree(unpacked / "boot", root / "boot", dirs_exist_ok=True)
     (root / "lib/modules").mkdir(exist_ok=True)
     shutil.move(modules, root / "lib/modules" / modules.name)
-    _run("depmod", "--basedir", root, modules.name)
+    run_tool("depmod", "--basedir", root, modules.name)
 
 
 def _configure(root):
@@ -102,22 +102,22 @@ def _configure(root):
 def _write_disk(root, disk):
     with disk.open("wb") as file:
         file.truncate(2 * 2**30)
-    _run("sfdisk", disk, input=f"start={PARTITION_OFFSET // 512}\n")
-    _run("mke2fs", "-q", "-t", "ext4", "-d", root, "-E", f"offset={PARTITION_OFFSET}", disk, "2000M")
+    run_tool("sfdisk", disk, input=f"start={PARTITION_OFFSET // 512}\n")
+    run_tool("mke2fs", "-q", "-t", "ext4", "-d", root, "-E", f"offset={PARTITION_OFFSET}", disk, "2000M")
 
 
 def _suite():
     return platform.freedesktop_os_release()["VERSION_CODENAME"]
 
 
-def _mirror():
+def debian_mirror():
     """Wherever this machine gets its own Debian packages."""
-    found = _run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", f"Codename: {_suite()}")
+    found = run_tool("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", f"Codename: {_suite()}")
     assert found, "apt knows no Debian mirror; run apt-get update"
     return found.split()[0]
 
 
-def _run(*command, **options):
+def run_tool(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command[0]} failed:\n{done.stderr[-2000:]}"
     return done.stdout

@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.boot.image import _mirror as debian_mirror
+from tests.boot.image import debian_mirror
 from tests.support.isolation import unguarded_environment
 
 TOOLS = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter", "setpriv", "mmdebstrap")

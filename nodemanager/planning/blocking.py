@@ -1,0 +1,44 @@
+"""What a refused job may claim, so that later jobs can't starve it. It claims only what could help it."""
+
+import numpy as np
+
+from nodemanager.model.requests import Job, Needs
+from nodemanager.model.roles import DEFAULT_ROLE
+from nodemanager.model.shaping import shape_of
+from nodemanager.model.sizes import Shape
+from nodemanager.planning.budget import Budget
+from nodemanager.planning.choosing import shapes_by_price
+from nodemanager.planning.filtering import empty_room, room_refusal, size_refusal
+from nodemanager.planning.offers import Offers, amounts_of, smallest_shape
+from nodemanager.planning.problem import Blocked
+
+
+def shape_to_wait_for(needs: Needs, offers: Offers, budget: Budget) -> Shape | None:
+    """One that only the caps refuse, and only until other nodes end."""
+    if all(budget.allowance_refusal(size.id) for size in offers.sizes):
+        return None
+    most = None
+    for shape in shapes_by_price(np.array(amounts_of(needs)), offers):
+        most = budget.most_worth_paying(shape) if most is None else most
+        if shape.price <= most and budget.only_needs_room(shape):
+            return shape
+    return None
+
+
+def claim_on_caps(job: Job, offers: Offers, budget: Budget) -> Blocked | None:
+    shape = shape_to_wait_for(job.needs, offers, budget)
+    return shape and Blocked(job, shape, f"It waits behind an older request, for which {budget.refusal(shape)}.")
+
+
+def claim_on_nodes(job: Job, offers: Offers, budget: Budget) -> Blocked | None:
+    """On those of a size that is at its max_nodes, or on one of min_nodes that could hold it."""
+    needs = job.needs
+    for size in offers.sizes:
+        if size_refusal(needs, size):
+            continue
+        can_make_way = budget.is_at_max_nodes(size.id) and (size.max_nodes or 0) > size.min_nodes
+        if can_make_way and not budget.lasting_cap(shape_of(size, needs.scratch_bytes)):
+            return Blocked(job, full_size=size.id)
+        if size.min_nodes and not room_refusal(needs, empty_room("", smallest_shape(size), DEFAULT_ROLE)):
+            return Blocked(job)
+    return None
