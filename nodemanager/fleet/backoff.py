@@ -14,6 +14,7 @@ from nodemanager.planning.problem import Allowed
 REFUSAL_DELAYS = (10.0, 300.0)
 RECLAIM_DELAYS = (120.0, 1800.0)
 STALL_DELAYS = (600.0, 30 * 86400.0)
+INCOMPLETE_DELAYS = (600.0, 3600.0)
 SIZE_DELAYS = (15.0, 3600.0)
 FLEET_DELAYS = (30.0, 300.0)
 # When this many sizes fail in a row the cause is shared (an image, a key), and trying dearer sizes only wastes money.
@@ -75,8 +76,20 @@ def size_proved(state: State, size: str, recipe: str) -> None:
 def job_stalled(state: State, job: str, cause: str) -> None:
     """An outside job gets one more try. After that only an edit of the config, or a new job, brings it nodes."""
     known = state.backoffs.get(f"job {job}")
-    delay = STALL_DELAYS[known is not None]
-    state.backoffs.put(f"job {job}", Backoff(f"job {job}", 1 + bool(known), state.now, state.now + delay, cause))
+    _delay_job(state, job, cause, STALL_DELAYS[known is not None and known.reason == cause])
+
+
+def job_incomplete(state: State, job: str, cause: str) -> None:
+    """It has had only some of its nodes. That is a shortage, which may well pass, so it is never given up."""
+    known = state.backoffs.get(f"job {job}")
+    first, longest = INCOMPLETE_DELAYS
+    _delay_job(state, job, cause, min(first * 2 ** min(known.failures if known else 0, 20), longest))
+
+
+def _delay_job(state: State, job: str, cause: str, delay: float) -> None:
+    known = state.backoffs.get(f"job {job}")
+    failures = known.failures + 1 if known else 1
+    state.backoffs.put(f"job {job}", Backoff(f"job {job}", failures, state.now, state.now + delay, cause))
     state.record("launch.backoff", f"Backing off for {format_seconds(delay)} because {cause}.", warning=True)
 
 

@@ -101,8 +101,9 @@ class Standing:
 
     member: Member | None  # None: it is not there
     since: float  # when it came, went or began to leave
-    leaving: bool
+    leaving: bool  # or held
     removal_ordered: bool
+    judged: bool  # it has been seen with a job, or to go bad before it had one
 
 
 @dataclass(frozen=True, slots=True)

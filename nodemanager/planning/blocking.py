@@ -27,7 +27,9 @@ def shape_to_wait_for(needs: Needs, offers: Offers, budget: Budget) -> Shape | N
 
 def claim_on_caps(job: Job, offers: Offers, budget: Budget) -> Blocked | None:
     shape = shape_to_wait_for(job.needs, offers, budget)
-    return shape and Blocked(job, shape, f"It waits behind an older request, for which {budget.refusal(shape)}.")
+    if shape is None:
+        return None
+    return Blocked(job, shape, f"It waits behind an older request, for which {budget.refusal(shape)}.")
 
 
 def claim_on_nodes(job: Job, offers: Offers, budget: Budget) -> Blocked | None:

@@ -6,9 +6,11 @@ import pytest
 
 from nodemanager.fleet.events import Down, Hold, Resume
 from nodemanager.model.cloud import CloudError, Failure, Subnet
+from nodemanager.model.outside import Wanted
+from nodemanager.model.requests import Needs
 from nodemanager.model.settings import Caps
 from tests.support.fake_scheduler import with_scheduler
-from tests.support.sizes import SMALL
+from tests.support.sizes import BIG, SMALL
 
 
 def running(job_id="1", **setup):
@@ -116,11 +118,61 @@ def test_a_job_that_the_scheduler_never_starts_gets_two_nodes_and_no_more():
 
 
 def test_a_job_that_can_get_only_some_of_its_nodes_does_not_keep_them_for_ever():
-    world, scheduler = with_scheduler(sizes=[replace(SMALL, max_nodes=2)], poll_time=60)
-    scheduler.submit("1", nodes=3)
+    world, scheduler = running(caps=Caps(nodes=2), poll_time=60)
+    scheduler.submit("wide", nodes=2)
+    world.run(1000)
+    assert len(world.cloud.running) == 1
+    assert "could not be given all 2" in world.reason("slurm/wide")
     world.run(3600)
-    assert not world.cloud.running
-    assert "could not be given all 3" in world.reason("slurm/1")
+    scheduler.finish("1")
+    world.until(lambda: "wide" in scheduler.running, seconds=4000)
+
+
+def test_two_wide_jobs_at_the_cap_do_not_take_each_others_nodes_for_ever():
+    world, scheduler = running(caps=Caps(nodes=2), poll_time=30)
+    scheduler.submit("2")
+    world.until(lambda: "2" in scheduler.running)
+    scheduler.submit("first", nodes=2, pool="other")
+    scheduler.submit("second", nodes=2)
+    scheduler.finish("1")
+    world.run(30)
+    scheduler.finish("2")
+    world.until(lambda: scheduler.running, seconds=1500)
+    assert len(world.cloud.machines) <= 6
+
+
+def test_a_job_wider_than_its_sizes_allow_gets_no_node():
+    world, scheduler = with_scheduler(sizes=[replace(SMALL, max_nodes=2)])
+    scheduler.submit("1", nodes=3)
+    world.run(60)
+    assert not world.cloud.machines
+    assert "its sizes' max_nodes" in world.reason("slurm/1")
+
+
+def test_a_huge_array_does_not_hide_the_jobs_behind_it():
+    world, scheduler = with_scheduler(sizes=[replace(SMALL, max_nodes=1), BIG])
+    scheduler.pending.append(Wanted("array", Needs(2, size=SMALL.id, pool="batch"), copies=10_000))
+    scheduler.submit("2", cores=8)
+    world.until(lambda: len(world.cloud.machines) == 2, seconds=30)
+
+
+def test_nodes_that_go_bad_just_after_joining_open_the_breaker():
+    world, scheduler = with_scheduler(sizes=[SMALL], poll_time=60)
+    scheduler.starts_jobs, scheduler.fault = False, "not responding"
+    scheduler.submit("1")
+    world.run(3600)
+    assert len(world.cloud.machines) <= 9
+    assert "joined Slurm but could not serve (not responding)" in world.story
+
+
+def test_a_node_held_through_its_boot_joins_when_it_is_resumed():
+    world, scheduler = with_scheduler(caps=Caps(nodes=1))
+    scheduler.submit("1")
+    world.run(20)
+    world.daemon.call(Hold("node-1"))
+    world.run(600)
+    world.daemon.call(Resume("node-1"))
+    world.until(lambda: scheduler.running, seconds=30)
 
 
 def test_nodes_that_never_join_are_stopped_and_open_the_breaker():

@@ -13,6 +13,7 @@ from tests.support.scenario import Scenario, setup_with
 @dataclass
 class Registered:
     machine: object
+    joined_at: float
     drained: bool = False
 
 
@@ -21,6 +22,7 @@ class FakeScheduler:
         self.world = world
         self.pending, self.running, self.nodes = [], {}, {}
         self.readable = self.starts_jobs = self.accepts_nodes = True
+        self.fault = None  # of every node, from just after it has joined
         self.requeued, self.removed = [], set()
         self.before_orders = lambda orders: None
         world.daemon.outside = self._sync
@@ -51,7 +53,8 @@ class FakeScheduler:
     def _member(self, name):
         jobs, drained = [job.needs for job, names in self.running.values() if name in names], self.nodes[name].drained
         cores, scratch = sum(needs.cores for needs in jobs), sum(needs.scratch_bytes for needs in jobs)
-        return Member(bool(jobs), drained, drained, cores=cores, scratch_bytes=scratch)
+        fault = self.fault if self.world.now > self.nodes[name].joined_at else None
+        return Member(bool(jobs), drained, drained, fault, cores=cores, scratch_bytes=scratch)
 
     def _sync(self, command):
         if not self.readable:
@@ -59,7 +62,7 @@ class FakeScheduler:
         for machine in self.world.cloud.running.values():
             name = self.world.nodes.guests[machine.id].joined_as
             if name and self.accepts_nodes and name not in self.removed:
-                self.nodes.setdefault(name, Registered(machine))
+                self.nodes.setdefault(name, Registered(machine, self.world.now))
         self.before_orders(command.orders)
         self._obey(command.orders)
         if self.starts_jobs:

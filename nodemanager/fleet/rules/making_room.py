@@ -42,7 +42,8 @@ def make_room(state: State, due: Due) -> None:
 
 def _nodes_to_close(state: State, blocked: Blocked, reviews: int) -> list[Node]:
     """One that could hold the request itself, or else enough to let its own node in under the caps."""
-    open_nodes = [node for node in state.nodes.values() if node.staying]
+    serial = state.requests[blocked.job.id].serial
+    open_nodes = [node for node in state.nodes.values() if node.staying and not _is_claimed_before(state, node, serial)]
     open_nodes.sort(key=lambda node: node.id not in state.kept_for)
     open_nodes[:MOST_NODES_RANKED] = sorted(
         open_nodes[:MOST_NODES_RANKED],
@@ -54,6 +55,11 @@ def _nodes_to_close(state: State, blocked: Blocked, reviews: int) -> list[Node]:
     needed = 1 if hosts else _enough_to_end(state, blocked, others)
     count = max(needed, reviews > 0) * 2 ** min(reviews, 20)
     return [*hosts.values(), *others][:count]
+
+
+def _is_claimed_before(state: State, node: Node, serial: int) -> bool:
+    """Closing a pool's node takes it from the jobs that are waiting to start on it, which must not be older ones."""
+    return node.member is not None and any(request.serial < serial for request in state.requests_on(node))
 
 
 def _could_host(state: State, node: Node, needs: Needs) -> bool:

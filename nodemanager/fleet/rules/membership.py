@@ -71,18 +71,32 @@ def _look_ended(state: State, error: str | None) -> None:
 
 def _note(state: State, node: Node, member: Member | None, removal_ordered: bool) -> None:
     before = state.standings.get(node.id)
-    leaving = node.state is NodeState.DRAINING
+    leaving = not node.staying
     unchanged = before and (before.member is None, before.leaving) == (member is None, leaving)
     removed = member is None and (removal_ordered or bool(before and before.removal_ordered))
-    standing = Standing(member, before.since if before and unchanged else state.now, leaving, removed)
+    judged = bool(before and before.judged) or _judge_size(state, node, member)
+    standing = Standing(member, before.since if before and unchanged else state.now, leaving, removed, judged)
     if standing != before:
         state.standings.put(node.id, standing)
     if standing != before or member is None or member.fault:
         state.agenda.touch_node(node.id)
     if member and not member.fault and not node.has_served:
         state.save_node(replace(node, has_served=True))
-        backoff.size_proved(state, node.shape.size, node.recipe)
         state.record("node.joined", f"{node.id} has joined {state.setup.scheduler_name} as {node.member}.", node)
+
+
+def _judge_size(state: State, node: Node, member: Member | None) -> bool:
+    """Joining proves little: a closed port or a health check can put every such node out of use a moment later."""
+    left_idle = member and node.has_served and member.drained_by_us and not member.fault
+    if left_idle or (member and member.busy):
+        backoff.size_proved(state, node.shape.size, node.recipe)
+        return True
+    launch = state.launches.get(node.launch or "")
+    if not (launch and member and node.has_served and node.staying):
+        return False
+    if cause := member.fault or (member.drained and not member.drained_by_us and "someone else drained it"):
+        backoff.size_failed(state, launch, f"joined {state.setup.scheduler_name} but could not serve ({cause})")
+    return bool(cause)
 
 
 def _why_unfit(state: State, node: Node) -> str | None:
@@ -90,7 +104,7 @@ def _why_unfit(state: State, node: Node) -> str | None:
     standing = state.standings.get(node.id)
     if node.ready_at is not None and (complaint := health_of(state, node).complaint):
         return f"it reports: {complaint}"
-    if standing is None:
+    if standing is None or standing.leaving:
         return None
     if node.has_served:
         return None if standing.member else f"{name} no longer has it"

@@ -18,10 +18,13 @@ from nodemanager.model.nodes import Node
 from nodemanager.model.outside import Member, Wanted
 from nodemanager.model.quantities import format_seconds
 from nodemanager.model.requests import Job, Needs, Request, RequestState
+from nodemanager.model.shaping import shape_of
 from nodemanager.planning.filtering import empty_room, never_fits, room_in, room_refusal, size_refusal
+from nodemanager.planning.usage import Usage, cap_passed
 
 # Only the head of a long queue can be served at once. The rest come into view as it moves.
-MOST_REQUESTS = 5_000
+MOST_REQUESTS = 5_000  # shared evenly by the pools
+MOST_COPIES = 1_000
 MOST_UNSERVABLE = 500
 
 
@@ -73,19 +76,21 @@ def _displaced(state: State, node: Node) -> list[Request]:
 
 
 def _jobs(state: State, queue: tuple[Wanted, ...]) -> Iterator[Job]:
-    misfit = cache(lambda needs: never_fits(needs, state.setup.sizes))
-    room, room_for_unservable = MOST_REQUESTS, MOST_UNSERVABLE
+    misfit = cache(lambda needs, nodes: never_fits(needs, state.setup.sizes) or _too_wide(state, needs, nodes))
+    pools = state.setup.settings.pools
+    rooms: dict[str | None, int] = {pool.name: MOST_REQUESTS // len(pools) for pool in pools}
+    room_for_unservable = MOST_UNSERVABLE
     for wanted in queue:
-        if room <= 0:
-            return
+        if (room := rooms.get(wanted.needs.pool, 0)) <= 0:
+            continue
         name = f"{state.setup.settings.scheduler.name}/{wanted.id}"
-        reason = misfit(wanted.needs) or _too_wide(state, wanted) or backoff.job_obstacle(state, wanted.id)
+        reason = misfit(wanted.needs, wanted.nodes) or backoff.job_obstacle(state, wanted.id)
         if reason is None:
-            copies = min(wanted.copies, -(-room // wanted.nodes))
+            copies = min(wanted.copies, MOST_COPIES, -(-room // wanted.nodes))
             gangs = [_names(name, wanted, copy) for copy in range(copies)]
             reason = _watch_for_stall(state, wanted, gangs)
         if reason is None:
-            room -= copies * wanted.nodes
+            rooms[wanted.needs.pool] -= copies * wanted.nodes
             for gang in gangs:
                 needs = wanted.needs if wanted.nodes == 1 else _gang_needs(state, wanted.needs, gang)
                 yield from (Job(request_id, needs, wanted.time_limit) for request_id in gang)
@@ -98,10 +103,18 @@ def _names(name: str, wanted: Wanted, copy: int) -> list[str]:
     return [name] if wanted.nodes == 1 else [f"{name}:{number + 1}" for number in range(wanted.nodes)]
 
 
-def _too_wide(state: State, wanted: Wanted) -> str | None:
-    most = state.policy.caps.nodes
-    is_too_wide = wanted.nodes > max(most, 1)
-    return f"It needs {wanted.nodes} nodes at once, and the cap is max_nodes = {most}." if is_too_wide else None
+def _too_wide(state: State, needs: Needs, nodes: int) -> str | None:
+    """Some of its nodes could be launched, and would then bill while waiting for others that can never come."""
+    if nodes == 1:
+        return None
+    sizes = [size for size in state.setup.sizes if size_refusal(needs, size) is None]
+    most = sum(nodes if size.max_nodes is None else size.max_nodes for size in sizes)
+    cap: str | None = "its sizes' max_nodes"
+    for size in sizes if most >= nodes else ():
+        cap = cap_passed(Usage().plus(shape_of(size, needs.scratch_bytes), nodes), state.policy.caps)
+        if cap is None:
+            return None
+    return f"It needs {nodes} nodes at once, which would pass {cap}."
 
 
 def _gang_needs(state: State, needs: Needs, gang: list[str]) -> Needs:
@@ -122,9 +135,10 @@ def _watch_for_stall(state: State, wanted: Wanted, gangs: list[list[str]]) -> st
     name, timeout = state.setup.scheduler_name, state.setup.settings.scheduler.start_timeout
     nodes = [[_node_of(state, request_id) for request_id in gang] for gang in gangs]
     if any(all(node and node.has_served for node in gang) for gang in nodes):
+        back_off = backoff.job_stalled
         cause = f"{name} did not start job {wanted.id} within {format_seconds(timeout)} of there being room for it"
     elif any(any(gang) and not all(gang) for gang in nodes):
-        timeout += state.policy.boot_timeout
+        back_off, timeout = backoff.job_incomplete, timeout + state.policy.boot_timeout
         cause = f"job {wanted.id} could not be given all {wanted.nodes} of its nodes within {format_seconds(timeout)}"
     else:
         state.stalls.drop(wanted.id)
@@ -134,7 +148,7 @@ def _watch_for_stall(state: State, wanted: Wanted, gangs: list[list[str]]) -> st
         state.stalls.put(wanted.id, ((cause, wanted.copies), state.now))
     elif state.now >= since + timeout:
         state.stalls.drop(wanted.id)
-        backoff.job_stalled(state, wanted.id, cause)
+        back_off(state, wanted.id, cause)
     return backoff.job_obstacle(state, wanted.id)
 
 
