@@ -1,11 +1,15 @@
 """What holds for every test: no real AWS, no address but loopback, the same examples each run, and no skips in CI."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import isolation
+
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts and interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 isolation.hide_user_settings()
 stopped_attempts = isolation.start_guard()
