@@ -17,7 +17,7 @@ SHARED_GUEST = [pytest.mark.boot, pytest.mark.timeout(900), pytest.mark.xdist_gr
 
 def shape_with(scratch_gib, storage=InstanceStorage(), **size):  # noqa: B008 (frozen)
     machine = InstanceType("m5d.large", 2, 8 * GIB, storage=storage)
-    return shape_of(Size("test", machine, 2, 7 * GIB, 0.1, scratch_gib * GIB, **size))
+    return shape_of(Size("test", machine, 2, 7 * GIB, 0.1, round(scratch_gib * GIB), **size))
 
 
 def settings_with(node_url=None, node_ca=None, boot_timeout=240, **scratch):
