@@ -7,8 +7,6 @@ import pytest
 from nodemanager.simulation.chaos.run import run_seed
 
 SEEDS_PER_TEST = 20
-# Each of these once found a bug. They stay useful for as long as the runs that they give stay the same.
-TELLING_SEEDS = (81,)
 
 
 def check(seeds):
@@ -18,11 +16,11 @@ def check(seeds):
 
 
 def test_the_promises_hold_for_a_few_seeds():
-    check([*TELLING_SEEDS, *range(SEEDS_PER_TEST)])
+    check(range(3))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(SEEDS_PER_TEST, 300, SEEDS_PER_TEST))
+@pytest.mark.parametrize("first", range(0, 300, SEEDS_PER_TEST))
 def test_the_promises_hold_for_more(first):
     check(range(first, first + SEEDS_PER_TEST))
 

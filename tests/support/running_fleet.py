@@ -44,6 +44,7 @@ class Running:
 def running_fleet(state_dir, settings=SETTINGS, sizes=SIZES):
     with EmbeddedCloud() as cloud, closing(SqliteStore(state_dir)) as store:
         session = AwsSession(replace(settings.cloud, endpoint_url=cloud.endpoint_url), cloud.credentials)
+        settings = replace(settings, daemon=replace(settings.daemon, gather_time=0))  # these tests run in real time
         setup = make_setup(settings, [replace(size, image=Image(cloud.image_id)) for size in sizes])
         deaths = []
         fleet = RunningFleet(setup, store, lambda: Ec2Cloud(session), deaths.append)
