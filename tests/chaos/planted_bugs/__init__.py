@@ -1,0 +1,1 @@
+"""Bugs that the fault simulator must find, by subject."""

@@ -1,0 +1,88 @@
+"""Bugs in growing scratch."""
+
+from nodemanager.fleet.growth import allotment, calls, leftovers, orders
+from tests.chaos.planted_bugs.bug import Bug
+
+BUGS = [
+    Bug(
+        "a new token on each try at a volume",
+        calls._call,
+        right="CreateVolume(growth.id, part.order)",
+        wrong="CreateVolume(growth.id, replace(part.order, client_token=state.random.randbytes(8).hex()))",
+        finding="double volume",
+        seed=3,
+        phase="growth",
+    ),
+    Bug(
+        "a node is told of a volume that would outlive it",
+        calls.found,
+        right="use and use.delete_on_termination",
+        wrong="use",
+        finding="uses a volume that would outlive it",
+        seed=3,
+        phase="growth",
+    ),
+    Bug(
+        "a growth ignores the caps",
+        orders._cap_in_the_way,
+        right="more[bound.place] > max(bound.left, 0)",
+        wrong="False",
+        finding="the growth of .* has passed",
+        seed=80,
+        phase="growth",
+    ),
+    Bug(
+        "a growth's price is not counted",
+        orders._order,
+        right="node.shape.price + step.price",
+        wrong="node.shape.price",
+        finding="is billing, and is not counted",
+        seed=3,
+        phase="growth",
+    ),
+    Bug(
+        "a growth is taken back while it has volumes",
+        calls._wind_up,
+        right="growth.doubted_until is None and not any(part.volume_id for part in growth.parts)",
+        wrong="True",
+        finding="is billing, and is not counted",
+        seed=33,
+        phase="growth",
+    ),
+    Bug(
+        "the sweeper takes a volume that is on its way",
+        leftovers.clear,
+        right="if growth.calls_ended_at is not None]",
+        wrong="]",
+        finding="was deleted on its way",
+        seed=16,
+        phase="growth",
+    ),
+    Bug(
+        "the volumes of a refused growth are kept",
+        leftovers._remove,
+        right="state.commands.append(DeleteVolume(volume.id))",
+        wrong="pass",
+        finding="a volume is left billing",
+        seed=19,
+        phase="growth",
+    ),
+    Bug(
+        "the figure rises before the node has the space",
+        allotment._reconsider,
+        right="replace(request, wanted_scratch_bytes=new)",
+        wrong="replace(request, grown_scratch_bytes=new or request.grown_scratch_bytes)",
+        finding="room is held twice|lacks the scratch_bytes promised",
+        seed=15,
+        phase="growth",
+    ),
+    Bug(
+        "a request that grows takes all the free room",
+        allotment._take_room,
+        right="allotted = wanted if",
+        wrong="allotted = there if",
+        finding="has grown unasked",
+        seed=3,
+        phase="growth",
+    ),
+]
