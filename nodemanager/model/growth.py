@@ -1,11 +1,23 @@
 """Scratch volumes that are added to a running node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nodemanager.model.cloud import LAUNCH_TAG, CloudVolume
 from nodemanager.model.volumes import Profile
 
 GROWTH_TAG = "nodemanager:growth"  # the id of the growth that a volume was made for
+
+
+def unclaimed_growth_volumes(volumes: Sequence[CloudVolume]) -> set[str]:
+    """Return the ids of the unattached volumes that were made to grow scratch, unless they look rescued.
+
+    A node is told of such a volume only once it would end with the instance. So one that is unattached is blank,
+    unless someone took it off. They would need the volumes that came with the launch too, which never come loose alone.
+    """
+    loose = [volume for volume in volumes if volume.available and LAUNCH_TAG in volume.tags]
+    rescued = {volume.tags[LAUNCH_TAG] for volume in loose if GROWTH_TAG not in volume.tags}
+    return {volume.id for volume in loose if volume.tags[LAUNCH_TAG] not in rescued}
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ from nodemanager.fleet.setup import Setup
 from nodemanager.fleet.state.state import State
 from nodemanager.model.cloud import LAUNCH_TAG, OWNER_TAG, CloudError, CloudVolume, Failure, Instance, InstanceState
 from nodemanager.model.disks import Copy
-from nodemanager.model.growth import GROWTH_TAG
+from nodemanager.model.growth import GROWTH_TAG, unclaimed_growth_volumes
 from nodemanager.model.nodes import Node, NodeState
 from nodemanager.model.owners import Owner
 from nodemanager.model.quantities import counted
@@ -254,8 +254,18 @@ class Teardown:
 
     def _doomed_volumes(self) -> list[CloudVolume]:
         loose = (volume for volume in self._volumes if volume.available and LAUNCH_TAG in volume.tags)
-        ended = self._wholly_ended_launches()
-        return [volume for volume in loose if self._is_doomed_volume(volume, ended) and volume.id not in self._refused]
+        ended, strays = self._wholly_ended_launches(), self._strays()
+        doomed = (volume for volume in loose if volume.id in strays or self._is_doomed_volume(volume, ended))
+        return [volume for volume in doomed if volume.id not in self._refused]
+
+    def _strays(self) -> set[str]:
+        """The volumes that were on their way to a node that has ended, even under a state that has since been lost."""
+        if self.state is None:
+            return set()
+        running = {instance.tags.get(LAUNCH_TAG) for instance in self._instances}
+        imported = {disk.spec.volume_id for disk in self.state.disks.values()}
+        left = [each for each in self._volumes if each.tags.get(LAUNCH_TAG) not in running and each.id not in imported]
+        return unclaimed_growth_volumes(left)
 
     def _is_doomed_volume(self, volume: CloudVolume, ended_launches: set[str | None]) -> bool:
         """Without force, only a volume that was being added to a node which has now been stopped is deleted."""

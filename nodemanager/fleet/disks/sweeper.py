@@ -1,5 +1,7 @@
 """Deletes a scratch volume that has outlived its instance, once two listings in a row show it unattached."""
 
+from dataclasses import replace
+
 from nodemanager.fleet import ratelimit
 from nodemanager.fleet.commands import DeleteVolume, ListVolumes
 from nodemanager.fleet.events import CallFailed, CallSucceeded
@@ -8,6 +10,7 @@ from nodemanager.fleet.state.rows import Sweep
 from nodemanager.fleet.state.state import State
 from nodemanager.fleet.state.workqueue import Due, Topic
 from nodemanager.model.cloud import LAUNCH_TAG, OWNER_TAG, CloudVolume, Failure
+from nodemanager.model.growth import unclaimed_growth_volumes
 from nodemanager.model.limits import Action
 from nodemanager.model.nodes import Node
 
@@ -25,18 +28,21 @@ def sweep(state: State, due: Due) -> None:
     elif (later := ratelimit.acquire(state, {Action.LIST: 1})) is not None:
         state.workqueue.wake(Topic.SWEEP, later)
     else:
-        state.sweep.set(Sweep(last.ended_at, last.loose, last.error, in_flight=True))
+        state.sweep.set(replace(last, in_flight=True))
         state.commands.append(ListVolumes(state.setup.settings.cloud.cluster))
 
 
 def listed(state: State, event: CallSucceeded, call: ListVolumes) -> None:
     last = state.sweep.value
-    loose = [volume.id for volume in event.volumes if volume.available and _is_leak(state, volume)]
+    unclaimed = unclaimed_growth_volumes(event.volumes)
+    loose = [each.id for each in event.volumes if each.available and _is_leak(state, each, each.id in unclaimed)]
     again = [volume_id for volume_id in loose if volume_id in last.loose]
     state.random.shuffle(again)  # so that some which can't be deleted don't shield the rest
     state.commands.extend(DeleteVolume(volume_id) for volume_id in again[:MOST_DELETIONS_PER_SWEEP])
     leftovers.clear(state, event.volumes, listed_after=last.ended_at)
-    state.sweep.set(Sweep(state.now, frozenset(loose), last.error if again or leftovers.are_awaited(state) else None))
+    stranded = leftovers.drain_for_stranded(state, event.volumes, seen_before=last.stranded)
+    error = last.error if again or leftovers.are_awaited(state) else None
+    state.sweep.set(Sweep(state.now, frozenset(loose), error, stranded=stranded))
     state.workqueue.touch(Topic.SWEEP)
 
 
@@ -53,11 +59,13 @@ def deletion_failed(state: State, event: CallFailed, call: DeleteVolume) -> None
     last = state.sweep.value
     if event.error.failure is not Failure.NOT_FOUND:
         error = f"{call.volume_id} can't be deleted ({event.error})"
-        state.sweep.set(Sweep(last.ended_at, last.loose, error, last.in_flight))
+        state.sweep.set(replace(last, error=error))
 
 
-def _is_leak(state: State, volume: CloudVolume) -> bool:
-    if volume.tags.get(OWNER_TAG) != state.metadata.value.owner or LAUNCH_TAG not in volume.tags:
+def _is_leak(state: State, volume: CloudVolume, is_unclaimed: bool) -> bool:
+    # A state that was lost had another owner's tag, and only its growths can have left a volume behind.
+    is_ours = volume.tags.get(OWNER_TAG) == state.metadata.value.owner
+    if not (is_ours or is_unclaimed) or LAUNCH_TAG not in volume.tags:
         return False
     if any(disk.spec.volume_id == volume.id for disk in state.disks.values()):
         return False
@@ -66,8 +74,11 @@ def _is_leak(state: State, volume: CloudVolume) -> bool:
     launch = volume.tags[LAUNCH_TAG]
     if any(_may_have_lost_a_volume(state, node) for node in state.nodes_named(state.index.nodes_of_launch[launch])):
         return False
-    # With a state from a backup, it may belong to one of the nodes that are unknown.
-    return launch in state.launches or not state.index.held_nodes
+    if launch in state.launches:
+        return True
+    # It may belong to a node that is unknown, and so held, or to one that was adopted.
+    adopted = (node for node in state.nodes.values() if node.other_owner is not None)
+    return not state.index.held_nodes and not any(_may_have_lost_a_volume(state, node) for node in adopted)
 
 
 def _may_have_lost_a_volume(state: State, node: Node) -> bool:

@@ -1,12 +1,13 @@
-"""Reads a listing of volumes for those of growths that were given up. Their nodes were never told of them."""
+"""Reads a listing of volumes for those of growths that were given up or forgotten. Their nodes were never told of them."""
 
 from collections.abc import Sequence
 
 from nodemanager.fleet.commands import DeleteVolume, DetachVolume
 from nodemanager.fleet.growth import outcomes
+from nodemanager.fleet.nodes import lifecycle
 from nodemanager.fleet.state.rows import Growth
 from nodemanager.fleet.state.state import State
-from nodemanager.model.cloud import CloudVolume
+from nodemanager.model.cloud import LAUNCH_TAG, CloudVolume
 from nodemanager.model.growth import GROWTH_TAG
 
 UNLISTED_SECONDS = 30.0  # how long listings may lack a new volume
@@ -34,9 +35,27 @@ def clear(state: State, volumes: Sequence[CloudVolume], listed_after: float) -> 
             outcomes.take_back(state, growth)
 
 
+def drain_for_stranded(state: State, volumes: Sequence[CloudVolume], seen_before: frozenset[str]) -> frozenset[str]:
+    """Drain each node with a volume of a growth that the state lost half way, and return such volumes.
+
+    It is swept once the node has ended. It isn't detached, as it may be in use and someone may have set it to be kept.
+    One listing is not enough, because it may be older than the end of a growth.
+    """
+    stranded = set()
+    for volume in volumes:
+        growth_id = volume.tags.get(GROWTH_TAG)
+        if growth_id is None or growth_id in state.index.node_of_growth or LAUNCH_TAG not in volume.tags:
+            continue
+        for node in (state.node_of(use.instance_id) for use in volume.uses if not use.delete_on_termination):
+            stranded.add(volume.id)
+            if node and node.accepts_work and volume.id in seen_before:
+                lifecycle.drain(state, node, f"it has a scratch volume, {volume.id}, that this state doesn't count")
+    return frozenset(stranded)
+
+
 def _remove(state: State, growth: Growth, volume: CloudVolume) -> None:
     node = state.nodes.get(growth.node)
-    if volume.available:
+    if volume.available or (volume.failed and not volume.uses):
         state.commands.append(DeleteVolume(volume.id))
     # With a state from a backup the node may have been told after all, which its report would have shown.
     elif node and node.in_service and not node.held and node.id in state.heartbeats:

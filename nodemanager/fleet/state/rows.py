@@ -230,6 +230,7 @@ class Sweep:
     loose: frozenset[str] = frozenset()  # the leaked volumes that it saw
     error: str | None = None
     in_flight: bool = False
+    stranded: frozenset[str] = frozenset()  # the volumes of unknown growths that it saw attached, and not set to end
 
 
 @dataclass(frozen=True, slots=True)

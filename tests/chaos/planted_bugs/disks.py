@@ -8,7 +8,7 @@ BUGS = [
     Bug(
         "the sweeper ignores who owns a volume",
         sweeper._is_leak,
-        right="volume.tags.get(OWNER_TAG) != state.metadata.value.owner or",
+        right="not (is_ours or is_unclaimed) or",
         wrong="",
         finding="someone else's volume was deleted",
         seed=33,
