@@ -96,6 +96,7 @@ class CloudVolume:
     kms_key_id: str | None = None
     uses: tuple[VolumeUse, ...] = ()
     creating: bool = False
+    failed: bool = False  # it can never be used, and stays until it is deleted
 
 
 @dataclass(frozen=True, slots=True)

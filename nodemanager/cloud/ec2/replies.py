@@ -85,6 +85,7 @@ def read_volume(item: Element) -> CloudVolume:
         kms_key_id=_text(item, "kmsKeyId"),
         uses=uses,
         creating=_required(item, "status") == "creating",
+        failed=_required(item, "status") == "error",
     )
 
 

@@ -71,7 +71,10 @@ def found(state: State, event: CallSucceeded, call: FindScratchVolume) -> None:
         _look_again(state, growth, part)
         return
     use = next((use for use in volume.uses if use.instance_id == node.instance_id and use.settled), None)
-    if use and use.delete_on_termination:
+    if volume.failed:
+        _look_again(state, growth, part)
+        outcomes.give_up(state, growth, f"the cloud failed to make {volume.id}; it is tried again")
+    elif use and use.delete_on_termination:
         _save(state, growth, replace(part, ends_with_node=True))
         _look_again(state, growth, part)
     elif use:

@@ -118,6 +118,13 @@ CALLS = [
         {"Volumes": [SAID_VOLUME | {"State": "available", "Attachments": []}]},
         replace(VOLUME, available=True, uses=()),
     ),
+    (
+        "DescribeVolumes",
+        lambda ec2: ec2.find_volume("vol-1"),
+        {"VolumeIds": ["vol-1"]},
+        {"Volumes": [SAID_VOLUME | {"State": "error", "Attachments": []}]},
+        replace(VOLUME, failed=True, uses=()),
+    ),
     *(
         (
             "DescribeSnapshots",

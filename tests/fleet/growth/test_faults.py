@@ -139,3 +139,18 @@ def test_a_step_of_the_clock_does_not_end_the_wait_for_a_volume():
     world.daemon.step_clock(86400)
     world.until_grown("a", 2000, seconds=200)
     assert not world.said("request.growth_refused")
+
+
+def test_a_volume_that_the_cloud_failed_to_make_is_deleted_and_replaced():
+    world = growing()
+    look = world.cloud.volumes._look
+
+    def with_the_first_failed(volume_id):
+        has_failed = volume_id == next(iter(world.cloud.volumes.created))
+        return replace(look(volume_id), available=False, failed=True) if has_failed else look(volume_id)
+
+    world.cloud.volumes._look = with_the_first_failed
+    world.extend("a", 2000)
+    world.until_grown("a", 2000, seconds=300)
+    assert next(iter(world.cloud.volumes.created)) in world.cloud.volumes.deleted
+    world.leaves_nothing()
