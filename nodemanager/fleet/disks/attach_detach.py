@@ -87,7 +87,8 @@ def failed(state: State, event: CallFailed, call: FindVolume | AttachVolume | De
         return
     node = state.nodes.get(attachment.node) if attachment else None
     if node and attachment and attachment.state is AttachmentState.ATTACHING:
-        _fail(state, node, disk.name, f"the cloud refused to attach disk {disk.name} ({error})")
+        cure = f"; allow it with `iam-policy --disk {call.volume_id}`" if error.failure is Failure.DENIED else ""
+        _fail(state, node, disk.name, f"the cloud refused to attach disk {disk.name} ({error}){cure}")
 
 
 def _advance(state: State, attachment: Attachment, node: Node | None) -> None:
