@@ -1,4 +1,4 @@
-"""Reads a listing of volumes for those of growths that were given up or forgotten. Their nodes were never told of them."""
+"""Reads a listing of volumes for those of growths that were given up, or that the state has lost."""
 
 from collections.abc import Sequence
 
