@@ -55,7 +55,8 @@ def test_the_users_forwardings_and_shared_connections_are_left_out(rig, tmp_path
     assert rig.sshd.logins()[0][-1] == "agent="
 
 
-def test_a_jump_host_is_used_with_the_users_own_key(rig, tmp_path):
+def test_a_jump_host_is_used_with_the_users_own_key_even_from_an_account_with_no_shell(rig, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHELL", "/usr/sbin/nologin")  # as `sudo -u` sets it for the service's account
     with Sshd(tmp_path / "jump") as jump:
         jump.authorize(new_key(tmp_path / "users"))
         (tmp_path / "trusted").write_text(f"* {jump.host_key}\n")

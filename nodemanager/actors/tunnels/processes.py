@@ -20,6 +20,7 @@ class Child:
         self._socket, theirs = socket.socketpair()
         # With no terminal, a jump host's ssh would ask for a password in a window.
         environment = {**os.environ, "SSH_ASKPASS_REQUIRE": "never", "DISPLAY": ""}
+        environment["SHELL"] = "/bin/sh"  # ssh runs a proxy through it, and a service's account has nologin
         with theirs:
             try:
                 end = theirs.fileno()
