@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from nodemanager.cli.errors import CommandError
@@ -38,7 +39,11 @@ class LocalWorkdir(Workdir):
         """There is no connection to close."""
 
     def discard(self) -> None:
-        shutil.rmtree(self.path + RECORD_SUFFIX, ignore_errors=True)  # which ends a command that still runs
+        # Losing its record ends a command that still runs. Its supervisor could write there during a plain removal.
+        discarded = Path(self.path + ".discarded")
+        with suppress(OSError):
+            Path(self.path + RECORD_SUFFIX).rename(discarded)
+        shutil.rmtree(discarded, ignore_errors=True)
         shutil.rmtree(self.path, ignore_errors=True)
 
 

@@ -4,13 +4,14 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from nodemanager.cli.errors import InputError
 from nodemanager.cli.exec.command import Command, Invocation
-from nodemanager.cli.exec.local_workdir import LocalWorkdir
+from nodemanager.cli.exec.local_workdir import RECORD_SUFFIX, LocalWorkdir
 from tests.support.waiting import wait_for
 
 
@@ -122,6 +123,21 @@ def test_discarding_the_directory_ends_its_command(workdir):
     pids = written_pids(workdir)
     workdir.discard()
     wait_for(lambda: not any(map(is_alive, pids)), "the command to end")
+    Path(workdir.path).mkdir()
+
+
+def test_discarding_leaves_no_record_though_the_supervisor_writes_its_state_meanwhile(workdir, monkeypatch):
+    def remove_after_a_write(path, **options):
+        with suppress(FileNotFoundError):
+            (record / "state").touch()
+        remove(path, **options)
+
+    record, remove = Path(workdir.path + RECORD_SUFFIX), os.rmdir
+    record.mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "rmdir", remove_after_a_write)
+        workdir.discard()
+    assert list(record.parent.iterdir()) == []
     Path(workdir.path).mkdir()
 
 
