@@ -41,14 +41,20 @@ def scratch_taken(state: State, request: Request) -> int:
 def describe_use(request: Request, use: ResourceUse) -> str:
     """Return a sentence on the request's peaks against what it asked for, or nothing if they are not known."""
     peaks = [
-        f"{format_bytes(peak)} of {name}{f' ({format_bytes(asked)} asked for)' if asked else ''}"
-        for name, peak, asked in (
-            ("scratch", use.scratch_peak_bytes, request.scratch_bytes),
-            ("ram", use.ram_peak_bytes, request.needs.ram_bytes),
+        f"{format_bytes(peak)} of {name}{_describe_promise(asked, grown)}"
+        for name, peak, asked, grown in (
+            ("scratch", use.scratch_peak_bytes, request.needs.scratch_bytes, request.grown_scratch_bytes),
+            ("ram", use.ram_peak_bytes, request.needs.ram_bytes, None),
         )
         if peak is not None
     ]
     return f" At its peak it used {' and '.join(peaks)}." if peaks else ""
+
+
+def _describe_promise(asked_bytes: int, grown_bytes: int | None) -> str:
+    parts = [f"{format_bytes(asked_bytes)} asked for"] if asked_bytes else []
+    parts += [f"grown to {format_bytes(grown_bytes)}"] if grown_bytes else []
+    return f" ({', '.join(parts)})" if parts else ""
 
 
 def watch_use(state: State, node: Node) -> None:

@@ -47,6 +47,15 @@ def test_nothing_grows_unasked_or_unneeded():
     assert len(world.said("request.filling")) == 1
 
 
+def test_its_last_message_tells_what_it_grew_to_from_what_was_asked_for():
+    world = Growing()
+    world.serve("a", scratch=100, max_scratch_bytes=120 * GIB)
+    world.use("a", 95)
+    world.until_grown("a", 120)
+    world.release("a")
+    assert "95 GiB of scratch (100 GiB asked for, grown to 120 GiB)" in world.said("request.ended")[0]
+
+
 def test_a_request_with_only_a_maximum_starts_with_some_scratch():
     world = Growing()
     assert world.serve("a", max_scratch_bytes=1000 * GIB).shape.volumes
