@@ -31,10 +31,10 @@ class Release:
 
 def what_is_missing():
     """Why this machine can't run a private cluster, or None."""
+    if os.geteuid() != 0:  # first, as other users' PATH may lack sbin
+        return "needs root, to make namespaces"
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
         return f"needs {', '.join(missing)}; see `make system-deps`"
-    if os.geteuid() != 0:
-        return "needs root, to make namespaces"
     if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode:
         return "needs the right to make namespaces"
     if "22.05" not in subprocess.run(["slurmd", "-V"], capture_output=True, text=True).stdout:
