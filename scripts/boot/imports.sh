@@ -28,6 +28,7 @@ mount_import() {
     serial=${SERIAL[$disk]}
     [[ -z $serial ]] || grep -qsxF "$serial" "$RECORDS.imported" || echo "$serial" >>"$RECORDS.imported"
     find_parts "$disk"
+    check_distinct_from_root
     is_unclaimed || refuse "$disk is already in use on the node"
     output=$(blockdev "--set$access" "${parts[@]}" 2>&1) || refuse "$output"
     source=$disk
@@ -76,6 +77,32 @@ find_import() {
     done
     # Until udev has seen it, its partitions may be missing.
     [[ $disk ]] && read -r number <"/sys/block/${disk##*/}/dev" && [[ -e /run/udev/data/b$number ]]
+}
+
+# Firmware, boot loader and fstab all find partitions by these names, so a reboot could start from a clone of the root
+# disk and write to it. Nothing on the node can prevent that, but the daemon detaches a disk that is refused.
+check_distinct_from_root() {
+    local each name root roots=() names
+    root=$(findmnt -nvo SOURCE /) || true
+    [[ ! -b $root ]] || mapfile -t roots < <(disks_under "$root")
+    names=$(names_on "$disk")
+    for each in "${roots[@]}"; do
+        while read -r name; do
+            # Unrelated disks share partitions' labels, such as "primary".
+            [[ $name != PARTLABEL=* ]] || grep -qsF "$name" /proc/cmdline /etc/fstab || continue
+            ! grep -qxF "$name" <<<"$names" ||
+                refuse "it shares $name with the node's root disk, so the node could boot from it; give it labels and UUIDs of its own"
+        done < <(names_on "$each")
+    done
+}
+
+# The labels and UUIDs of a disk's partitions and filesystems, as fstab would have them.
+names_on() {
+    local part parts
+    find_parts "$1"
+    for part in "${parts[@]}"; do
+        blkid -p -o export -s LABEL -s UUID -s PART_ENTRY_UUID -s PART_ENTRY_NAME "$part" || true
+    done | sed '/^DEVNAME=/d; /^$/d; s/^PART_ENTRY_NAME=/PARTLABEL=/; s/^PART_ENTRY_/PART/'
 }
 
 # Setting a disk's access would change it under whoever has it: a mount, swap, LVM, or an import in block mode.

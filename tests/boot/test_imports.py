@@ -5,6 +5,7 @@ from dataclasses import replace
 from nodemanager.model.disks import Copy
 from nodemanager.model.quantities import GIB, MIB
 from tests.boot.guest import HOST_URL
+from tests.boot.image import run_tool
 from tests.boot.imports import (
     clone,
     mount,
@@ -97,10 +98,17 @@ def test_imports_are_mounted_beside_scratch_and_outlive_the_node_unharmed(guest,
 
 
 def test_a_disk_is_listed_until_nothing_uses_it_and_what_cannot_be_mounted_says_why(guest, listener):
-    """The node has no scratch. It gets two clones of an XFS volume, a raw one, and one with two filesystems."""
+    """The node has no scratch. It gets two clones of an XFS volume, a raw one, one with two filesystems, and two
+    that a reboot might take for its root."""
     first, raw = guest.new_import(320 * MIB), guest.new_import(SMALL)
     split = with_partitions(guest.new_import(SMALL), {}, {})
-    guest.plug(first, raw, split)
+    twin, namesake = with_partitions(guest.new_import(SMALL), {}), with_files(guest.new_import(SMALL))
+    root = guest.run("findmnt -no SOURCE /")
+    guest.run(f"e2label {root} 'cloud root'")
+    run_tool("e2label", namesake.path, "cloud root")
+    root_id = guest.run(f"blkid -po value -s PART_ENTRY_UUID {root}")
+    run_tool("sfdisk", "--disk-id", twin.path, f"0x{root_id.partition('-')[0]}")
+    guest.plug(first, raw, split, twin, namesake)
     # Cut off with its log dirty.
     guest.run(f"""
         disk={guest.device_of(first)}; mkfs.xfs -qK $disk; mkdir -p /mnt /srv/full; touch /srv/full/file
@@ -108,7 +116,7 @@ def test_a_disk_is_listed_until_nothing_uses_it_and_what_cannot_be_mounted_says_
     second = clone(guest, first)
     guest.run(f"umount /mnt; ln -sfn /scratch /srv/link; echo raw >{guest.device_of(raw)}")
     guest.plug(second)
-    untouched = [second, raw, split]
+    untouched = [second, raw, split, twin, namesake]
     before = contents(guest, untouched)
     listener.reply = "interval 1\n"
     guest.run_user_data(user_data(shape_with(0), node_url=HOST_URL), "i-letting-go")
@@ -133,6 +141,8 @@ def test_a_disk_is_listed_until_nothing_uses_it_and_what_cannot_be_mounted_says_
         mount("raw", raw, mode="block", access="ro"),
         mount("writable", raw, mode="block"),
         mount("split", split),
+        mount("twin", twin),
+        mount("namesake", namesake, mode="block", access="ro"),
         mount("absent", guest.new_import(SMALL), device="/dev/sdy"),
     )
 
@@ -140,6 +150,7 @@ def test_a_disk_is_listed_until_nothing_uses_it_and_what_cannot_be_mounted_says_
     assert (report["ok"], report["mounted"]) == (True, ["first", "raw", "second"])
     causes = {f"bad{number}": cause for number, cause in enumerate(refused.values())}
     causes |= {"again": "already in use", "writable": "already in use", "split": "2 of its partitions"}
+    causes |= {"twin": f"PARTUUID={root_id} with the node's root", "namesake": "LABEL=cloud"}
     assert report["disk_errors"].keys() == causes.keys()
     assert all(cause in report["disk_errors"][name] for name, cause in causes.items()), report["disk_errors"]
     assert guest.run("cat /disks/{first,second}/file; head -c 3 /disks/raw").split() == ["shared", "shared", "raw"]
