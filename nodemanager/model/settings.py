@@ -56,7 +56,7 @@ class DaemonSettings:
     keep_failed: Annotated[float, Key("seconds")] = 0.0
     """How long a node that failed to boot is kept for a look, and bills."""
     default_time_limit: Annotated[float | None, Key("positive_seconds")] = None
-    """The time limit of a request that gives none; without it, such a request bills until it is released."""
+    """The time limit of a request that gives none, and `slurm-config`'s `DefaultTime`; without it, there is none."""
 
     @property
     def gathering(self) -> float:

@@ -27,6 +27,13 @@ def gains_for(cluster: LiveCluster, settings: Settings) -> Iterator[str]:
         is_flat = any(node.get("ThreadsPerCore") == "1" for node in cluster.placeholders(pool))
         if is_flat and not settings.scheduler.hide_threads:
             yield f"{pool.name} refuses --threads-per-core=2; to allow it, take its NodeName line from slurm-config"
+        partition = cluster.partitions.get(pool.name, {})
+        is_unlimited = (partition.get("DefaultTime"), partition.get("MaxTime")) == ("NONE", "UNLIMITED")
+        if is_unlimited and settings.daemon.default_time_limit:
+            yield (
+                f"a job in {pool.name} with no --time bills until it ends, whatever default_time_limit says; "
+                "to limit it, take the partition's DefaultTime from slurm-config"
+            )
 
 
 def _from_job_submit(cluster: LiveCluster, settings: Settings) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The lines that slurm.conf needs."""
 
+import math
 from collections.abc import Sequence
 
 from nodemanager.model.partitions import COMMON_FEATURE, HOOKS, HOOKS_DIR, pool_feature, usable_sizes
@@ -51,10 +52,12 @@ def partition_lines(pool: Pool, settings: Settings, sizes: Sequence[Size]) -> li
     # Without a default, a job that names no memory takes all of a node's. This much fits on every size.
     memory_mib = max(min(size.ram_bytes // size.cores for size in usable) // MIB, 1)
     names = f"placeholder-{pool.name}-[1-{placeholder_count(settings)}]"
+    limit = settings.daemon.default_time_limit
+    default_time = f" DefaultTime={math.ceil(limit / 60)}" if limit else ""  # in minutes
     return [
         f"NodeName={names} State=FUTURE {_PLACEHOLDER} Feature={features}",
         f"NodeSet={feature} Feature={feature}",
-        f"PartitionName={pool.name} Nodes={feature} DefMemPerCPU={memory_mib} State=UP",
+        f"PartitionName={pool.name} Nodes={feature} DefMemPerCPU={memory_mib}{default_time} State=UP",
     ]
 
 

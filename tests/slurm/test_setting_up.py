@@ -12,6 +12,7 @@ import pytest
 from nodemanager.config.load import read_config
 from nodemanager.model.settings import Pool
 from nodemanager.slurm.checking import doubts_about, lacks_of, read_cluster
+from nodemanager.slurm.gains import gains_for
 from tests.cli.running import invoke
 from tests.slurm.cluster import each_release, new_cluster
 from tests.slurm.site import configure
@@ -20,6 +21,8 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.slurm
 
 CONFIG = """
+[Daemon]
+default_time_limit = 8h
 [Size m6i.large]
 scratch = 500
 [Partition cloud]
@@ -79,6 +82,14 @@ def test_jobs_wait_in_an_empty_partition_and_tmp_becomes_scratch_in_ours(cluster
     assert pending_gres(cluster, cluster.sbatch(*options.split())) == gres
 
 
+@pytest.mark.parametrize(("options", "limit"), [((), "8:00:00"), (("--time=2-0",), "2-00:00:00")])
+def test_a_job_that_names_no_time_gets_the_configs_default(cluster, options, limit):
+    job = cluster.sbatch(*options)
+    shown = cluster.run("squeue", "-h", "-j", job, "-o", "%l").strip()
+    cluster.run("scancel", job)
+    assert shown == limit
+
+
 def test_raising_a_waiting_jobs_tmp_raises_its_scratch(cluster):
     job = cluster.sbatch("--tmp=1G", "--gres=gpu:1")
     cluster.run("scontrol", "update", f"JobId={job}", "MinTmpDiskNode=5000")
@@ -121,6 +132,7 @@ def test_a_cluster_made_from_slurm_config_lacks_nothing(cluster):
     settings = settings_of(cluster)
     live = read_cluster(settings.scheduler)
     assert (lacks_of(live, settings), doubts_about(live, settings)) == ([], [])
+    assert "DefaultTime" not in "\n".join(gains_for(live, settings))
 
 
 @pytest.mark.parametrize("version", ["22.05", "24.11"])
@@ -145,3 +157,4 @@ def test_each_lack_of_an_unprepared_cluster_comes_with_its_cure(version):
     assert ("TreeWidth" in lacks) == ("cloud_reg_addrs" in lacks) == (version == "22.05")
     for cure in ("slurm-epilog.sh", "PartitionName=cloud State=UP", "DefMemPerCPU", "jobs of over 1 node"):
         assert cure in doubts
+    assert "DefaultTime" in "\n".join(gains_for(live, settings))
