@@ -38,6 +38,8 @@ class Inspector(Actor):
             failure = error.failure
             refusal = Refusal.INVALID if failure is Failure.INVALID else Refusal.UNAVAILABLE
             reason = f"The cloud would not describe {spec.volume_id or spec.snapshot_id} ({error})."
+            if failure is Failure.DENIED:
+                reason += f" Allow it with `nodemanager iam-policy --disk {spec.volume_id or spec.snapshot_id}`."
             message.answer.set_exception(RefusedError(refusal, reason))
         self._metrics.count_call(INSPECT_IMPORT, time.monotonic() - began, failure)
 

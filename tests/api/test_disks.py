@@ -159,6 +159,12 @@ def test_what_the_cloud_or_the_config_rules_out_is_named_and_changes_nothing(api
     assert api.holdings() == before
 
 
+def test_a_snapshot_that_the_policy_hides_is_refused_with_the_cure(api, running):
+    snapshot_id = running.add_snapshot()
+    with running.cloud.inject("DescribeSnapshots", Refuse("UnauthorizedOperation", 403)):
+        assert f"iam-policy --disk {snapshot_id}" in api("PUT", "/v1/disks/a", {"snapshot_id": snapshot_id}).text
+
+
 def test_a_cloud_that_hangs_holds_up_only_new_imports_and_not_for_ever(api, running, monkeypatch):
     bodies = {name: {"snapshot_id": running.add_snapshot()} for name in ("old", "a", "b")}
     api("PUT", "/v1/disks/old", bodies["old"])

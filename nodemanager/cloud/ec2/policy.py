@@ -17,6 +17,7 @@ Statement = dict[str, object]
 Conditions = Mapping[str, Mapping[str, object]]
 
 _SPOT_SERVICE = "spot.amazonaws.com"
+_MOVES = ["ec2:AttachVolume", "ec2:DetachVolume"]
 _KEY_USES = ("Decrypt", "DescribeKey", "GenerateDataKeyWithoutPlaintext", "ReEncryptFrom", "ReEncryptTo")
 
 
@@ -29,7 +30,8 @@ class Uses:
     node_role: str | None  # the role in the instance profile: a name, with any path, or an ARN
     spot: bool
     spot_prices: bool
-    imports: bool
+    imports: bool  # of any volume or snapshot
+    import_ids: frozenset[str]  # the volumes and snapshots that may be imported, if not any
     growth: bool
 
 
@@ -63,7 +65,7 @@ class _Writer:
             "Instances": True,
             "KeyPairs": self.cloud.key_name,
             "SecurityGroups": True,
-            "Snapshots": self.uses.imports,
+            "Snapshots": self.uses.imports or self._named("snap-"),
             "SpotPriceHistory": self.uses.spot_prices and self.partition not in OTHER_CURRENCIES,
             "Subnets": True,
             "Volumes": True,
@@ -96,7 +98,7 @@ class _Writer:
         yield _allow("DeleteOwnVolumes", ["ec2:DeleteVolume"], self._arns("volume"), self._ours)
 
     def growth(self) -> Iterator[Statement]:
-        """Allow volumes to be added to a running node, and to be set to end with it."""
+        """Allow volumes to be added to a running node and set to end with it, or taken off if that fails."""
         if not self.uses.growth:
             return
         nodes, volumes, modify = self._arns("instance"), self._arns("volume"), ["ec2:ModifyInstanceAttribute"]
@@ -104,20 +106,24 @@ class _Writer:
         at_creation = {"StringEquals": {"ec2:CreateAction": "CreateVolume"}}
         yield _allow("TagOnlyAtGrowth", ["ec2:CreateTags"], volumes, at_creation)
         if not self.uses.imports:  # whose statements allow this and more
-            yield _allow("GrowOwnNodes", ["ec2:AttachVolume"], [*nodes, *volumes], self._ours)
+            yield _allow("GrowOwnNodes", _MOVES, [*nodes, *volumes], self._ours)
         # The action could otherwise change user data. Published policies spell the attribute with either initial.
         only_mappings = {"StringEqualsIgnoreCase": {"ec2:Attribute": "blockDeviceMapping"}}
         yield _allow("EndVolumesWithOwnNodes", modify, nodes, {**self._ours, **only_mappings})
         yield _allow("EndOwnVolumesWithNodes", modify, volumes, self._ours)
 
     def imports(self) -> Iterator[Statement]:
-        """Allow any volume or snapshot to be imported, as the config does not name them and they lack our tags."""
-        if self.uses.imports:
+        """Allow volumes and snapshots to be imported. They lack our tags, so it is either those named or any."""
+        volumes, snapshots = self._named("vol-"), self._named("snap-")
+        if self.uses.imports or volumes:
             # The daemon always names the instance in a detach. Whether the tag limits one that names none is unproven.
-            moves = ["ec2:AttachVolume", "ec2:DetachVolume"]
-            yield _allow("ImportToOwnNodes", moves, self._arns("instance"), self._ours)
-            yield _allow("ImportVolumes", moves, self._arns("volume"))
-            yield _allow("ImportSnapshots", ["ec2:RunInstances"], self._arns("snapshot"))
+            yield _allow("ImportToOwnNodes", _MOVES, self._arns("instance"), self._ours)
+            yield _allow("ImportVolumes", _MOVES, self._arns("volume", volumes))
+        if self.uses.imports or snapshots:
+            yield _allow("ImportSnapshots", ["ec2:RunInstances"], self._arns("snapshot", snapshots))
+
+    def _named(self, prefix: str) -> list[str]:
+        return sorted(each for each in self.uses.import_ids if each.startswith(prefix))
 
     def roles(self) -> Iterator[Statement]:
         prefix = f"arn:{self.partition}:iam::*:role"

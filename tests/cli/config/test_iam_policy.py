@@ -21,7 +21,8 @@ from tests.support.iam import Ask, Gate, actions_of, allows, without
 from tests.support.waiting import wait_for
 
 BARE = "[Cloud]\ncluster = lab\nregion = {region}\nimage_id = ami-1\n{cloud}\n[Size m4.large]\n{size}\n"
-IMPORTS = {"ec2:AttachVolume", "ec2:DetachVolume", "ec2:DescribeSnapshots"}
+MOVES = {"ec2:AttachVolume", "ec2:DetachVolume"}
+IMPORTS = {*MOVES, "ec2:DescribeSnapshots"}
 SPOT = "[Size spot]\ninstance_type = m4.large\npreemptible = true\n"
 GROWING = "[Size m4.large]\nprice = 0.1\nmax_scratch = 1T\n"
 ALWAYS = {
@@ -81,7 +82,7 @@ def is_denied(call, *arguments):
             {"size": "preemptible = true"},
             {"iam:CreateServiceLinkedRole", "ec2:DescribeSpotPriceHistory"},
         ),
-        ({"size": "max_scratch = 1T"}, {"ec2:CreateVolume", "ec2:AttachVolume", "ec2:ModifyInstanceAttribute"}),
+        ({"size": "max_scratch = 1T"}, {"ec2:CreateVolume", "ec2:ModifyInstanceAttribute", *MOVES}),
         ({"cloud": "iam_profile = nodes"}, {"iam:PassRole"}),
         ({"cloud": "key_name = ops\nsubnet_ids = subnet-1"}, {"ec2:DescribeKeyPairs"}),
         ({"size": "price = 0.1\n[Profile unused]\nkms_key_id = alias/other"}, set()),
@@ -100,10 +101,25 @@ def test_it_leaves_out_a_look_that_would_tell_nothing(printed, config, action):
     assert actions_of(json.loads(printed("--no-imports", **config).stdout)) == ALWAYS - {action}
 
 
-def test_imports_are_allowed_with_no_node_url_and_can_be_left_out(printed):
-    assert actions_of(json.loads(printed().stdout)) == ALWAYS | IMPORTS
-    policy = printed("--no-imports").stdout
-    assert (actions_of(json.loads(policy)), "snapshot" in policy) == (ALWAYS, False)
+def test_imports_are_allowed_only_if_they_are_asked_for_or_a_size_has_disks(printed):
+    plain = printed()
+    assert (actions_of(json.loads(plain.stdout)), "snapshot" in plain.stdout, plain.stderr) == (ALWAYS, False, "")
+    with_disks = printed(size="disks = genomes")
+    assert actions_of(json.loads(with_disks.stdout)) == ALWAYS | IMPORTS and "--disk" in with_disks.stderr
+    assert printed("--imports").stdout == with_disks.stdout
+    with_url = printed(cloud="[API]\nnode_url = https://head.example.org")  # which was enough for 0.1.0
+    assert with_url.stdout == plain.stdout and "allows no imported disk" in with_url.stderr
+
+
+def test_only_the_named_disks_can_be_imported(printed):
+    result = printed("--disk", "vol-0000000a", "--disk", "snap-0000000a", size="disks = genomes\nmax_scratch = 1T")
+    policy, prefix = json.loads(result.stdout), "arn:aws:ec2:us-east-1:"
+    for action, kind in (*((move, "1:volume/vol") for move in MOVES), ("ec2:RunInstances", ":snapshot/snap")):
+        assert allows(policy, Ask(action, f"{prefix}{kind}-0000000a", {}))
+        assert not allows(policy, Ask(action, f"{prefix}{kind}-0000000b", {}))
+    assert (actions_of(policy) >= IMPORTS, result.stderr) == (True, "")
+    assert "snapshot" not in printed("--disk", "vol-0000000a").stdout.lower()
+    assert not actions_of(json.loads(printed("--disk", "snap-0000000a").stdout)) & MOVES
 
 
 @pytest.mark.parametrize(("region", "partition"), [("cn-north-1", "aws-cn"), ("us-gov-east-1", "aws-us-gov")])
@@ -147,6 +163,8 @@ def test_names_are_no_wildcards_and_a_guessed_role_is_owned_up_to(printed):
         (["--node-role", "r"], {}, "no iam_profile"),
         (["--default-key", "*"], {}, "not a key's id"),
         (["--no-imports"], {"size": "disks = genomes"}, "have disks"),
+        (["--disk", "vol-*"], {}, "not the id of a volume"),
+        (["--disk", "vol-0000000a", "--imports"], {}, "leave out --imports"),
         ([], {"region": "moon-base-1"}, "no AWS partition"),
     ],
 )
@@ -163,7 +181,7 @@ def serving(site, gate):
         yield
 
 
-def live_a_whole_life(site, gate):
+def live_a_whole_life(site, gate, volume, snapshot):
     cloud, at = site.cloud, ("-c", site.config_path)
     assert invoke("check", "--cloud", *at, **gate.environment).exit_code == 0
     text = site.config_path.read_text()
@@ -176,9 +194,8 @@ def live_a_whole_life(site, gate):
         leaked = cloud.add_volume()
         gate.account.ec2.create_tags([leaked], cloud.launches[0].volume_tags | {"nodemanager:launch": "launch-gone"})
 
-        volume = cloud.add_volume()
         invoke_for_json("disks", "import", "results", "--volume", volume, *at)
-        invoke_for_json("disks", "import", "genomes", "--snapshot", cloud.add_snapshot(), *at)
+        invoke_for_json("disks", "import", "genomes", "--snapshot", snapshot, *at)
         site.submit("imports", disks=["results", "genomes"], preemptible=True)
         site.until_state("imports", "ready")
         site.release("imports")
@@ -190,9 +207,10 @@ def live_a_whole_life(site, gate):
 
 @pytest.mark.slow
 def test_the_daemons_whole_life_runs_under_the_policy_and_needs_all_of_it(site):
-    gate, policy = Gate(site.cloud), policy_of(site)
+    volume, snapshot = site.cloud.add_volume(), site.cloud.add_snapshot()
+    gate, policy = Gate(site.cloud), policy_of(site, "--disk", volume, "--disk", snapshot)
     with gate.in_force(policy):
-        live_a_whole_life(site, gate)
+        live_a_whole_life(site, gate, volume, snapshot)
     assert gate.denied == []
     # The embedded cloud has no Pricing API, keys or service-linked roles.
     unused = actions_of(policy) - {ask.action for ask in gate.asked}
@@ -239,7 +257,7 @@ def test_the_policy_keeps_even_a_faulty_daemon_from_what_is_not_its_own(site, cl
     (untagged,) = ec2.launch(replace(order, client_token="untagged", tags={}))
     (theirs,) = ec2.launch(replace(order, client_token="theirs", tags={CLUSTER_TAG: "another"}))
     volume = cloud.add_volume()
-    with gate.in_force(policy_of(site)):
+    with gate.in_force(policy_of(site, "--imports")):
         for instance in (untagged, theirs):
             assert is_denied(ec2.terminate, [instance.id])
             assert is_denied(ec2.console_output, instance.id)
@@ -282,6 +300,7 @@ def test_the_policy_lets_only_the_clusters_own_scratch_grow(tmp_path, cloud, imp
         ec2.attach_volume(volume, ours, "/dev/sdp")
         ec2._mark_for_deletion(ours, "/dev/sdp", volume)
         assert ec2.find_volume(volume).uses[0].delete_on_termination
+        ec2.detach_volume(volume, ours)  # as for a growth that is given up
 
 
 def test_check_cloud_warns_of_a_policy_that_lets_no_scratch_grow(tmp_path, cloud):

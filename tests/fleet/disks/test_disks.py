@@ -123,7 +123,7 @@ def test_a_refused_attach_is_tried_ever_less_often():
     fleet.meddle(AttachVolume, then=refused(DENIED))
     fleet.submit("a", disks=DATA)
     fleet.run(6 * 3600)
-    assert "UnauthorizedOperation" in fleet.reason("a")
+    assert "UnauthorizedOperation" in fleet.reason("a") and "iam-policy --disk vol-" in fleet.reason("a")
     assert len(fleet.cloud.machines) <= 9
     assert (fleet.status.warnings, [role for role, _ in fleet.status.role_warnings]) == ((), ["*"])
 
