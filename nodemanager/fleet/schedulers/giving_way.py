@@ -1,4 +1,4 @@
-"""Has a pool do without its warm nodes while one of them idles in the room that a job of the pool needs."""
+"""Stops keeping a pool's warm nodes while an idle one takes the room under a cap that a waiting job needs."""
 
 from itertools import islice
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from nodemanager.fleet.events import SchedulerSynced
 from nodemanager.fleet.nodes.capacity import as_if_empty
-from nodemanager.fleet.schedulers.members import job_id_of
+from nodemanager.fleet.schedulers.members import gang_of, job_id_of
 from nodemanager.fleet.state.state import State
 from nodemanager.model.nodes import Node
 from nodemanager.model.requests import Needs, Request
@@ -80,7 +80,7 @@ def _own_price(state: State, request: Request) -> float | None:
 def _first_rival(state: State, node: Node, places: dict[str, int], rivals: _Rivals) -> str | None:
     own = state.requests_on(node)
     # A job of several nodes can't start on the first to join, so then even a job behind it can take that one.
-    last = max(len(places) if ":" in request.id else places.get(job_id_of(request.id), 0) for request in own)
+    last = max(len(places) if gang_of(request.id) else places.get(job_id_of(request.id), 0) for request in own)
     own_jobs = {job_id_of(request.id) for request in own}
     whole = as_if_empty(state, node)
     left_over = reduce(room_in, (request.needs for request in own), whole)

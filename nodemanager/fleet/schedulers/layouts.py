@@ -21,7 +21,7 @@ _ROUNDING = 1e-9  # jobs take fractions of a limit on nodes
 
 
 class Chooser:
-    """Serves one look at the queue, in order of priority. Only a job that is given nodes uses up a limit."""
+    """Chooses layouts in one look at the queue, by priority. Only a job that is given nodes uses up a limit."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -59,7 +59,7 @@ class Chooser:
     def _has_nodes(self, layout: Layout, name: str) -> bool:
         """Whether this is the layout for which the copy has been given a node. To change it would waste that."""
         rows = [(self._state.requests.get(request_id), needs) for request_id, needs in named_parts(name, layout)]
-        is_this = all(request and _gist(request.needs) == _gist(needs) for request, needs in rows)
+        is_this = all(request and _share(request.needs) == _share(needs) for request, needs in rows)
         is_all = f"{name}:{len(rows) + 1}" not in self._state.requests or len(rows) == 1
         return is_this and is_all and any(request and request.node for request, _ in rows)
 
@@ -136,5 +136,6 @@ def named_parts(name: str, layout: Layout) -> list[tuple[str, Needs]]:
     return [(name, each[0])] if len(each) == 1 else [(f"{name}:{at + 1}", needs) for at, needs in enumerate(each)]
 
 
-def _gist(needs: Needs) -> tuple[object, ...]:
+def _share(needs: Needs) -> tuple[object, ...]:
+    """Return what a layout gives one node, without the zone and the like that its request adds."""
     return needs.pool, needs.cores, needs.ram_bytes, needs.gpus, needs.sizes

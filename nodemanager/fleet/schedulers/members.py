@@ -18,6 +18,10 @@ def job_id_of(request_id: str) -> str:
     return request_id.partition("/")[2].partition("#")[0].partition(":")[0]
 
 
+def is_first_copy(request_id: str) -> bool:
+    return "#" not in request_id
+
+
 def gang_of(request_id: str) -> str | None:
     """Return a name that the requests for all the nodes of one job share, or None if the job needs only one."""
     return request_id.rpartition(":")[0] or None

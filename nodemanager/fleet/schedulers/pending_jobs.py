@@ -9,21 +9,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from nodemanager.fleet.backoff import job_backoff, subnets
+from nodemanager.fleet.backoff import job_backoff
 from nodemanager.fleet.events import SchedulerSynced
 from nodemanager.fleet.nodes.capacity import as_if_empty
 from nodemanager.fleet.requests.binding import wait_again
-from nodemanager.fleet.schedulers.layouts import Chooser, named_parts
+from nodemanager.fleet.schedulers.gangs import gang_for
+from nodemanager.fleet.schedulers.layouts import Chooser
 from nodemanager.fleet.schedulers.members import is_schedulable, job_id_of, member_of, request_name
-from nodemanager.fleet.state.rows import Stall, StallKind
+from nodemanager.fleet.schedulers.stalls import watch_for_stall
 from nodemanager.fleet.state.state import State
 from nodemanager.fleet.state.transitions import RequestTransition, move_request
 from nodemanager.fleet.state.workqueue import Due, Topic
 from nodemanager.model.nodes import Node
-from nodemanager.model.quantities import format_seconds
-from nodemanager.model.requests import Job, Needs, Request, RequestState
+from nodemanager.model.requests import Job, Request, RequestState
 from nodemanager.model.scheduler import Layout, Limit, Member, Part, PendingJob
-from nodemanager.planning.feasibility import room_in, room_refusal, size_refusal
+from nodemanager.planning.feasibility import room_in, room_refusal
 
 # Only the head of a long queue can be served at once. The rest come into view as it moves.
 MOST_REQUESTS = 5_000  # shared evenly by the pools
@@ -102,9 +102,9 @@ def _jobs(state: State, queue: tuple[PendingJob, ...]) -> Iterator[Job]:
         reason = job_backoff.obstacle(state, wanted.id) if possible else chooser.misfit(layouts[0].parts)
         copies = {} if reason else _take_copies(chooser, possible, name, wanted.copies, rooms)
         if copies:
-            gangs = [_gang(state, copy, layout, wanted.time_limit) for copy, layout in copies.items()]
+            gangs = [gang_for(state, copy, layout, wanted.time_limit) for copy, layout in copies.items()]
             as_laid_out = replace(wanted, nodes=len(gangs[0])) if len(gangs[0]) != wanted.nodes else wanted
-            reason = _watch_for_stall(state, as_laid_out, [[job.id for job in gang] for gang in gangs])
+            reason = watch_for_stall(state, as_laid_out, [[job.id for job in gang] for gang in gangs])
             if reason is None:
                 yield from chain.from_iterable(gangs)
                 continue
@@ -131,65 +131,6 @@ def _take_copies(
         rooms[layout.parts[0].needs.pool] -= layout.nodes
         copies[copy] = layout
     return copies
-
-
-def _gang(state: State, name: str, layout: Layout, time_limit: float | None) -> list[Job]:
-    """Return the requests for one copy of a job. Those of a multi-node job get a node each, all in one zone."""
-    parts = named_parts(name, layout)
-    if len(parts) == 1:
-        return [Job(name, layout.parts[0].needs, time_limit)]
-    zone = _zone_for(state, layout, [request_id for request_id, _ in parts])
-    in_gang = {needs: replace(needs, exclusive=True, zone=zone) for needs, _ in layout.parts}
-    return [Job(request_id, in_gang[needs], time_limit) for request_id, needs in parts]
-
-
-def _zone_for(state: State, layout: Layout, gang: list[str]) -> str | None:
-    """Choose the zone of a multi-node job. It changes only while a part has no node."""
-    known = [request for request in map(state.requests.get, gang) if request]
-    zone = known[0].needs.zone if known else None
-    if zone is None or any(request.state is RequestState.WAITING for request in known):
-        first, *others = (_open_zones(state, needs) for needs, _ in layout.parts)
-        if zones := [each for each in first if all(each in other for other in others)] or first:
-            zone = zone if zone in zones else zones[0]
-    return zone
-
-
-def _open_zones(state: State, needs: Needs) -> list[str]:
-    """List the zones that are open to the cheapest size that fits and can be had."""
-    fitting = [size for size in state.setup.sizes if size_refusal(needs, size) is None]
-    for size in sorted(fitting, key=lambda size: size.instance_price):
-        if zones := [subnet.zone for subnet in subnets.open_subnets(state, size) if subnet and subnet.zone]:
-            return zones
-    return []
-
-
-def _watch_for_stall(state: State, wanted: PendingJob, gangs: list[list[str]]) -> str | None:
-    """Back off from a job that keeps its nodes waiting too long, as they bill meanwhile, and return the reason."""
-    name, timeout = state.setup.scheduler_name, state.setup.settings.scheduler.start_timeout
-    nodes = [[_node_of(state, request_id) for request_id in gang] for gang in gangs]
-    if any(all(node and node.has_served for node in gang) for gang in nodes):
-        back_off = job_backoff.stalled
-        stall = Stall(StallKind.NOT_STARTED, wanted.copies, timeout)
-        cause = f"{name} did not start job {wanted.id} within {format_seconds(timeout)} of there being room for it"
-    elif any(any(gang) and not all(gang) for gang in nodes):
-        back_off, timeout = job_backoff.incomplete, timeout + state.policy.boot_timeout
-        stall = Stall(StallKind.INCOMPLETE, wanted.copies, timeout, wanted.nodes)
-        cause = f"job {wanted.id} could not be given all {wanted.nodes} of its nodes within {format_seconds(timeout)}"
-    else:
-        state.stalls.drop(wanted.id)
-        return None
-    known, since = state.stalls.get(wanted.id) or (None, state.now)
-    if known != stall:  # an array whose tasks are starting has not stalled
-        state.stalls.put(wanted.id, (stall, state.now))
-    elif state.now >= since + timeout:
-        state.stalls.drop(wanted.id)
-        back_off(state, wanted, cause)
-    return job_backoff.obstacle(state, wanted.id)
-
-
-def _node_of(state: State, request_id: str) -> Node | None:
-    request = state.requests.get(request_id)
-    return state.nodes.get(request.node or "") if request else None
 
 
 def _put_in_order(state: State, by_priority: list[Request]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from nodemanager.fleet.schedulers.members import job_id_of
+from nodemanager.fleet.schedulers.members import is_first_copy, job_id_of
 from nodemanager.fleet.views.read_model import NodeView
 from nodemanager.model.nodes import NodeState
 from nodemanager.model.requests import Request
@@ -14,7 +14,7 @@ def reasons_by_job(mirrored: Iterable[Request], find_node: FindNode) -> dict[str
     """Say what holds up each job, or the next task of each array. The first in the queue come first."""
     parts: dict[str, list[Request]] = {}
     for request in sorted(mirrored, key=lambda request: request.serial):
-        if "#" not in request.id:
+        if is_first_copy(request.id):
             parts.setdefault(job_id_of(request.id), []).append(request)
     return {job: reason for job, requests in parts.items() if (reason := _reason(requests, find_node))}
 
