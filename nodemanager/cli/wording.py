@@ -1,7 +1,9 @@
 """Parts of the API's documents, put into words."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 from nodemanager.cli.output import Json
@@ -52,6 +54,20 @@ def instance_storage(shape: Json) -> str | None:
 def volumes(sizes_and_types: Iterable[tuple[int, str]]) -> str | None:
     counts = Counter(f"{size_gib:,} GiB {volume_type}" for size_gib, volume_type in sizes_and_types)
     return " + ".join(kind if count == 1 else f"{count} x {kind}" for kind, count in counts.items()) or None
+
+
+def files_and_bytes(files: int, size_bytes: int) -> str:
+    return f"{counted(files, 'file')}, {format_bytes(size_bytes)}"
+
+
+def typed(verb: str, *ids: str) -> str:
+    """Return a command on these ids, as a user would type it in a shell."""
+    return shlex.join(["nodemanager", verb, *["--"] * any(each.startswith("-") for each in ids), *ids])
+
+
+def epoch(time: str) -> float:
+    """Return one of a document's times in seconds since 1970."""
+    return datetime.fromisoformat(time).timestamp()
 
 
 def by_state(counts: Mapping[str, int]) -> str:

@@ -1,8 +1,6 @@
 """`nodemanager extend`: more time or more scratch for a request."""
 
 import math
-import time
-from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -12,6 +10,7 @@ from nodemanager.cli.client.paths import path_of
 from nodemanager.cli.errors import CommandError, InputError
 from nodemanager.cli.options import JsonOption, OptionalConfigOption, bytes_of, seconds_of
 from nodemanager.cli.output import Json, print_json, printable, say
+from nodemanager.cli.wording import epoch
 
 
 def extend(
@@ -44,7 +43,7 @@ def extend(
     if from_now is not None:
         seconds = seconds_of("--for", from_now)
         before = client.get(path)
-        limit = body["time_limit"] = _seconds_used(before) + seconds
+        limit = body["time_limit"] = _seconds_used(before, client.now()) + seconds
         # Scratch files go when the time is up, so --for typed in place of --by must not bring that forward.
         if before["state"] != "ended" and limit < (before["time_limit"] or math.inf) and not shorten:
             raise InputError(
@@ -70,8 +69,8 @@ def _unconfirmed(document: Json) -> str:
     )
 
 
-def _seconds_used(document: Json) -> int:
+def _seconds_used(document: Json, now: float) -> int:
     """Return how much of its time limit a request has used, counted from when it became ready."""
     if document["ready_at"] is None:
         return 0
-    return max(math.ceil(time.time() - datetime.fromisoformat(document["ready_at"]).timestamp()), 0)
+    return max(math.ceil(now - epoch(document["ready_at"])), 0)
