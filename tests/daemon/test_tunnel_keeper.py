@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from nodemanager.actors.tunnels import keeper, openssh
-from nodemanager.actors.tunnels.openssh import CONFIG_VARIABLE
+from nodemanager.ssh import CONFIG_VARIABLE
 from tests.daemon.sshd import MISSING, ROOT, Sshd, descendants, new_key
 from tests.daemon.tunnel_rig import Rig
 from tests.support.daemon_process import free_port

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from nodemanager.actors.tunnels.openssh import CONFIG_VARIABLE
 from nodemanager.embedded.nodes import scratch_bytes_of, variables_in
 from nodemanager.model.reports import CONSOLE_MARKER
 from nodemanager.model.ssh_keys import read_public_key
+from nodemanager.ssh import CONFIG_VARIABLE
 from tests.daemon.in_process import DaemonInProcess
 from tests.daemon.sshd import MISSING, ROOT, Sshd, descendants, is_running, new_key
 from tests.support.daemon_process import DaemonProcess

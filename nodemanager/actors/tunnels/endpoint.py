@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from nodemanager.actors.tunnels import openssh
 from nodemanager.actors.tunnels.processes import Watchdog
 from nodemanager.model.nodes import Node
+from nodemanager.ssh import known_hosts
 
 
 class Endpoint:
@@ -32,7 +33,7 @@ class Endpoint:
         if not key_file.exists() or key_file.read_bytes() != self._private_key:
             key_file.touch(mode=0o600)
             key_file.write_bytes(self._private_key)
-        known_hosts_file.write_text(openssh.known_hosts(node.host_keys))
+        known_hosts_file.write_text(known_hosts(node.host_keys))
         return openssh.tunnel_command(route, key_file, known_hosts_file, self._socket)
 
     def forget(self, node: Node) -> None:

@@ -32,7 +32,10 @@ _MADE_UP = "endpoint_url is on loopback, so the node's address is made up, and i
 
 
 class TunnelKeeper:
-    """`look` and `close` are for one thread at a time. With a loopback `endpoint_url`, only loopback is dialled."""
+    """All the tunnels. `look` and `close` are for one thread at a time.
+
+    With a loopback `endpoint_url`, only loopback is dialled.
+    """
 
     def __init__(
         self,

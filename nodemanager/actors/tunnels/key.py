@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nodemanager.model.ssh_keys import read_public_key
+from nodemanager.ssh import make_key, public_half
 from nodemanager.store.files import sync_directory
 
 log = logging.getLogger("nodemanager")
@@ -46,11 +46,11 @@ class TunnelKey:
             with TemporaryDirectory(prefix="nodemanager-key-") as folder:
                 copy, is_new = Path(folder, KEY_FILE), not os.path.lexists(self._path)
                 if is_new:
-                    _keygen("-q", "-t", "ed25519", "-N", "", "-C", "nodemanager", "-f", str(copy))
+                    make_key(copy, _KEYGEN_SECONDS)
                 else:  # OpenSSH reads only a private file, with Unix line ends and a last one
                     copy.touch(mode=0o600)
                     copy.write_bytes(b"\n".join([*self._path.read_bytes().splitlines(), b""]))
-                public = read_public_key(_keygen("-y", "-P", "", "-f", str(copy)))
+                public = public_half(copy, _KEYGEN_SECONDS)
                 private = copy.read_bytes()
             if is_new:
                 self._store(private)
@@ -77,10 +77,3 @@ class TunnelKey:
             os.fsync(file.fileno())
         draft.replace(self._path)
         sync_directory(self._path.parent)
-
-
-def _keygen(*arguments: str) -> str:
-    command = ["ssh-keygen", *arguments]
-    return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True, timeout=_KEYGEN_SECONDS
-    ).stdout

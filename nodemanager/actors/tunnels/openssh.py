@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-CONFIG_VARIABLE = "NODEMANAGER_SSH_CONFIG"
+from nodemanager.ssh import CONFIG_VARIABLE, HOST_ALIAS, config_flags
+
 ACCOUNT = "nodemanager"
 NODE_FOLDER = "/run/nodemanager-tunnel"
 OPEN_LINE = "open"  # the node's forced command prints it
@@ -15,14 +16,13 @@ CONNECT_SECONDS = 10
 ALIVE_SECONDS, ALIVE_COUNT = 5, 2
 DEAD_LINK_SECONDS = ALIVE_SECONDS * (ALIVE_COUNT + 1)
 
-_HOST_ALIAS = "node"
 # All that is taken from the user's config. The rest could add keys, trusted hosts, forwardings or shared connections.
 _DIRECT_OPTIONS = ("hostname", "port", "addressfamily", "bindaddress", "bindinterface", "ipqos")
 _PROXY_OPTIONS = ("proxyjump", "proxycommand", "proxyusefdpass")
 _OPTIONS = (
     "BatchMode=yes",
     "StrictHostKeyChecking=yes",
-    f"HostKeyAlias={_HOST_ALIAS}",
+    f"HostKeyAlias={HOST_ALIAS}",
     f"GlobalKnownHostsFile={os.devnull}",
     "CheckHostIP=no",
     "UpdateHostKeys=no",
@@ -37,7 +37,7 @@ _OPTIONS = (
 # OpenSSH exits with 255 for every failure, and never translates its messages. The first that matches is the cause.
 _CAUSES = (
     ("REMOTE HOST IDENTIFICATION HAS CHANGED", "has a host key other than the node's"),
-    (f"host key is known for {_HOST_ALIAS} ", "has a host key other than the node's"),
+    (f"host key is known for {HOST_ALIAS} ", "has a host key other than the node's"),
     (f"{ACCOUNT}@{{host}}: Permission denied", "refused the daemon's key"),
     ("port forwarding failed", "refused the tunnel (its sshd must allow remote forwarding of Unix sockets)"),
     ("not responding", "stopped answering"),
@@ -62,24 +62,17 @@ class Route:
         return self.options.get("hostname", self.address)
 
 
-def route_command(address: str) -> list[str]:
-    """The command that prints the user's options for an address. It connects to nothing."""
-    return ["ssh", *_config_flags(), "-G", "-T", "-l", ACCOUNT, "--", address]
-
-
 def read_route(address: str, lines: Iterable[str], *, only_loopback: bool) -> Route:
-    """With `only_loopback`, a proxy counts only in a config that was named for the daemon, as it may be anywhere."""
-    wanted = _DIRECT_OPTIONS if only_loopback and not _config_flags() else _DIRECT_OPTIONS + _PROXY_OPTIONS
+    """Read the route from what `ssh -G` has printed."""
+    # A proxy may be anywhere, so with `only_loopback` it counts only in a config that was named for the daemon.
+    may_use_proxy = not only_loopback or os.environ.get(CONFIG_VARIABLE)
+    wanted = _DIRECT_OPTIONS + _PROXY_OPTIONS if may_use_proxy else _DIRECT_OPTIONS
     pairs = (line.partition(" ")[::2] for line in lines)
     return Route(address, {name: value for name, value in pairs if name in wanted})
 
 
-def known_hosts(host_keys: Iterable[str]) -> str:
-    return "".join(f"{_HOST_ALIAS} {key}\n" for key in host_keys)
-
-
 def tunnel_command(route: Route, key_file: Path, known_hosts_file: Path, local_socket: Path) -> list[str]:
-    """Each tunnel's socket on the node has a new name, as sshd may still hold that of a link that has died."""
+    """Return the command that opens a tunnel. Its socket gets a new name, as sshd may still hold a dead link's."""
     name, options = secrets.token_hex(8), dict(route.options)
     if jumps := options.pop("proxyjump", None):
         options["proxycommand"] = _jump_command(jumps)
@@ -108,13 +101,9 @@ def quote(lines: Sequence[str]) -> str:
     return "".join(filter(str.isprintable, said))[:_MOST_QUOTED]
 
 
-def _config_flags() -> list[str]:
-    return ["-F", path] if (path := os.environ.get(CONFIG_VARIABLE)) else []
-
-
 def _jump_command(jumps: str) -> str:
     """What ProxyJump stands for. Left to itself, it would keep the user's config from the jump host's ssh too."""
     earlier, _, last = jumps.rpartition(",")
-    words = ["ssh", *_config_flags(), "-oBatchMode=yes", "-oControlPath=none", *(["-J", earlier] if earlier else [])]
+    words = ["ssh", *config_flags(), "-oBatchMode=yes", "-oControlPath=none", *(["-J", earlier] if earlier else [])]
     target = last if last.startswith("ssh://") else f"ssh://{last}"
     return f"{shlex.join(words).replace('%', '%%')} -W '[%h]:%p' {shlex.quote(target).replace('%', '%%')}"

@@ -7,6 +7,7 @@ from nodemanager.actors.tunnels.endpoint import Endpoint
 from nodemanager.actors.tunnels.processes import Child
 from nodemanager.model.addresses import is_loopback
 from nodemanager.model.nodes import Node
+from nodemanager.ssh import options_command
 
 FIRST_RETRY_SECONDS = 1.0
 LONGEST_RETRY_SECONDS = 15.0
@@ -21,7 +22,7 @@ def addresses_of(node: Node, *, only_loopback: bool) -> list[str]:
 
 
 class Tunnel:
-    """An attempt has two processes in turn: one reads the user's ssh config, and the other is the tunnel."""
+    """One node's tunnel. An attempt has two processes in turn: one reads the user's ssh config, and one connects."""
 
     def __init__(self, node: Node, endpoint: Endpoint, *, only_loopback: bool) -> None:
         self.node = node
@@ -65,7 +66,7 @@ class Tunnel:
     def dial(self, now: float) -> None:
         self._dialled_at = now
         try:
-            self.child = Child(openssh.route_command(self._addresses[0]))
+            self.child = Child(options_command(openssh.ACCOUNT, self._addresses[0]))
         except OSError as error:
             self._fail(now, _cannot_run(error))
 

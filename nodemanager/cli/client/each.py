@@ -18,7 +18,7 @@ def call_each(
     as_json: bool,
     settle: Callable[[list[Json]], list[Json]] | None = None,
 ) -> None:
-    """`call` is given each one's path. A refusal ends in exit status 1, but only once the others are done.
+    """Give each id's path to `call`. A refusal ends in exit status 1, but only once the others are done.
 
     `settle` is then given all the answers, and returns them brought up to date.
     """

@@ -38,14 +38,6 @@ class NotVisibleError(CommandError):
     """There is no such thing, or the caller may not see it."""
 
 
-class BadBodyError(InputError):
-    """The daemon refused what it was sent. `fields` names those at fault, where it said."""
-
-    def __init__(self, message: str, fields: frozenset[str]) -> None:
-        super().__init__(message)
-        self.fields = fields
-
-
 class Client:
     def __init__(
         self, url: str, *, token: str | None = None, ca_cert: Path | None = None, is_default: bool = False
@@ -153,8 +145,7 @@ class Client:
         return request
 
     def _refusal(self, status: int, answer: object) -> CommandError:
-        problem = answer if isinstance(answer, dict) else {}
-        detail = problem.get("detail")
+        detail = answer.get("detail") if isinstance(answer, dict) else None
         if not isinstance(detail, str):
             kind = UnavailableError if status in _PASSING else CommandError
             return kind(f"{self.url} answered with HTTP {status}, and not as a nodemanager daemon does")
@@ -164,7 +155,7 @@ class Client:
         if status in _PASSING:
             return UnavailableError(detail)
         if status in _BAD_INPUT:
-            return BadBodyError(detail, frozenset(error["field"] for error in problem.get("errors", ())))
+            return InputError(detail)
         if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
             return NotVisibleError(detail)
         return ConflictError(detail) if status == HTTPStatus.CONFLICT else CommandError(detail)

@@ -1,6 +1,7 @@
 """Commands that are nouns: alone they list, and with a verb they change what is listed."""
 
 from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -8,6 +9,9 @@ from nodemanager.cli.client.connection import CaCertOption, UrlOption, connect
 from nodemanager.cli.errors import InputError
 from nodemanager.cli.options import JsonOption, OptionalConfigOption
 from nodemanager.cli.output import Json, print_json
+
+if TYPE_CHECKING:
+    from nodemanager.cli.client.http import Client
 
 
 def noun(
@@ -35,14 +39,18 @@ def noun(
     ) -> None:
         if context.invoked_subcommand:
             _refuse_early_options(context)
-            return
-        listed = list(connect(url, config, ca_cert).listing(name))
-        if as_json:
-            print_json({name: listed})
         else:
-            show(listed)
+            print_list(connect(url, config, ca_cert), name, show, as_json)
 
     return group
+
+
+def print_list(client: "Client", name: str, show: Callable[[list[Json]], None], as_json: bool) -> None:
+    listed = list(client.listing(name))
+    if as_json:
+        print_json({name: listed})
+    else:
+        show(listed)
 
 
 def _refuse_early_options(context: typer.Context) -> None:

@@ -9,18 +9,19 @@ from pathlib import Path
 from time import monotonic, time
 
 from nodemanager.cli.exec.batch_progress import BatchProgress, state_of
-from nodemanager.cli.exec.command import Invocation
-from nodemanager.cli.exec.endings import OWN_FAILURE_STATUS, Kind, advice, dollars, request_ending, typed, what_happened
-from nodemanager.cli.exec.job import Job, Setting
+from nodemanager.cli.exec.command import check_command
+from nodemanager.cli.exec.endings import OWN_FAILURE_STATUS, Kind, advice, dollars, request_ending, what_happened
+from nodemanager.cli.exec.job import Job
 from nodemanager.cli.exec.journal import Journal
 from nodemanager.cli.exec.outputs import LogFiles
 from nodemanager.cli.exec.plan import Plan, Template
 from nodemanager.cli.exec.rows import MAX_ROWS, row_plans
 from nodemanager.cli.exec.runner import Runner
+from nodemanager.cli.exec.setting import Setting
 from nodemanager.cli.exec.single import job_document
 from nodemanager.cli.exec.uploads import Upload
 from nodemanager.cli.output import Json, print_json
-from nodemanager.cli.wording import by_state
+from nodemanager.cli.wording import by_state, typed
 from nodemanager.model.quantities import counted, format_seconds
 
 _COMMANDS_OWN = (Kind.EXITED, Kind.OUT_OF_MEMORY, Kind.OUT_OF_SCRATCH, Kind.OUT_OF_TIME)
@@ -37,12 +38,12 @@ def run_each(
     redo_changed: bool,
     as_json: bool,
 ) -> int:
-    """Return the exit status: 1 if commands have failed, and that of our own failures if there is any."""
+    """Run the rows, and return the exit status: 125 after any failure of our own, or else 1 if a command failed."""
     began, progress = monotonic(), BatchProgress()
     logs = logs or Path("nodemanager-logs", "stdin" if file == "-" else Path(file).stem)
     plans = row_plans(template, file, logs, progress.say)
     for plan in plans:
-        Invocation(plan.argv, plan.env)  # this checks them
+        check_command(plan.argv, plan.env)
     with closing(Journal(logs)) as journal:
         changed = _changed_uploads(plans, journal)
         to_do = [plan for plan in plans if not journal.has_succeeded(plan) or (redo_changed and plan.id in changed)]

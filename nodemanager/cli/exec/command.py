@@ -44,12 +44,16 @@ class Invocation:
     notes: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not self.argv or not self.argv[0]:
-            raise InputError("the command is empty")
-        if any("\0" in word for word in (*self.argv, *self.variables, *self.variables.values())):
-            raise InputError("a command's arguments and variables can't hold a NUL character")
-        if any(not name or "=" in name for name in self.variables):
-            raise InputError("a variable's name can't be empty or hold '='")
+        check_command(self.argv, self.variables)
+
+
+def check_command(argv: Sequence[str], variables: Mapping[str, str]) -> None:
+    if not argv or not argv[0]:
+        raise InputError("the command is empty")
+    if any("\0" in word for word in (*argv, *variables, *variables.values())):
+        raise InputError("a command's arguments and variables can't hold a NUL character")
+    if any(not name or "=" in name for name in variables):
+        raise InputError("a variable's name can't be empty or hold '='")
 
 
 @dataclass(frozen=True)
@@ -145,7 +149,7 @@ class Command:
     def _receive(
         self, frames: IO[bytes], sinks: Mapping[str, Sink], on_begun: Callable[[], object] | None
     ) -> Status | None:
-        """Return None if the frames end too soon."""
+        """Pass the output on and return the status that follows it, or None if the frames end too soon."""
         notes = {}
         if GREETING not in frames:
             return None

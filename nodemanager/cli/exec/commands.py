@@ -79,9 +79,9 @@ def exec(
     Exits with the command's status, with 124 if its time ran out, or with 125 for a failure of its own.
     """
     from nodemanager.cli.exec.daemon_calls import DaemonCalls
-    from nodemanager.cli.exec.job import Setting
     from nodemanager.cli.exec.plan import Template
     from nodemanager.cli.exec.records import forget_old_records
+    from nodemanager.cli.exec.setting import Setting
     from nodemanager.cli.exec.stand_in import StandIn
     from nodemanager.cli.requests.identity import default_identity, named_identity
     from nodemanager.daemon.presence import is_announced
@@ -139,7 +139,7 @@ def attach(
     Ctrl-C leaves the job running.
     """
     from nodemanager.cli.exec.daemon_calls import DaemonCalls
-    from nodemanager.cli.exec.job import Setting
+    from nodemanager.cli.exec.setting import Setting
     from nodemanager.cli.exec.single import attach_to
     from nodemanager.cli.exec.stand_in import StandIn
     from nodemanager.cli.requests.identity import named_identity

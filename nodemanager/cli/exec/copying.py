@@ -64,7 +64,7 @@ class Copy:
 
 
 def _name_of(source: str) -> tuple[str, ...]:
-    """As with cp, `reads/.` stands for what the folder holds."""
+    """Return the name that a source gets in a folder. As with cp, `reads/.` stands for what it holds."""
     return () if source.rpartition("/")[2] == "." else last_name(source)
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from nodemanager.cli.client.http import BadBodyError, Client, ConflictError, UnavailableError
+from nodemanager.cli.client.http import Client, ConflictError, UnavailableError
 from nodemanager.cli.client.paths import path_of
 from nodemanager.cli.errors import CommandError
 from nodemanager.cli.exec.plan import Plan
@@ -40,15 +40,10 @@ class DaemonCalls:
             for plan in plans
             for old in [ended.get(plan.id)]
         ]
-        try:
-            if len(plans) == 1:
-                document, is_new = self.client.create("PUT", path_of("requests", plans[0].id), rows[0])
-                return [document], is_new
-            answer, is_new = self.client.create("POST", "/v1/requests", {"requests": rows})
-        except BadBodyError as error:
-            if any(field.endswith("client_timeout") for field in error.fields):
-                raise CommandError("this daemon is too old to serve `exec`; upgrade it") from None
-            raise
+        if len(plans) == 1:
+            document, is_new = self.client.create("PUT", path_of("requests", plans[0].id), rows[0])
+            return [document], is_new
+        answer, is_new = self.client.create("POST", "/v1/requests", {"requests": rows})
         return answer["requests"], is_new
 
     def report(self, request: Json, **command: object) -> None:
@@ -70,7 +65,7 @@ class DaemonCalls:
             self.client.call("PATCH", _path(request), {"time_limit": time_limit}, wait_seconds=_EXTEND_WAIT_SECONDS)
 
     def release(self, request: Json) -> Json:
-        """End a request, waiting a while for a daemon that is away. That while is shared by all the jobs."""
+        """End a request. If the daemon is away, all the jobs together wait a minute for it, and not a minute each."""
         while True:
             try:
                 return self.client.call("DELETE", _path(request), query={"serial": request["serial"]})

@@ -13,7 +13,7 @@ from typing import IO
 
 from nodemanager.cli.errors import CommandError, InputError
 from nodemanager.cli.exec.patterns import Parts, Pattern, find_matches, is_users, list_paths, parts_of, path_list
-from nodemanager.cli.exec.workdir import OWN_PREFIX, Progress, Workdir, last_words
+from nodemanager.cli.exec.workdir import OWN_PREFIX, OnProgress, Workdir, last_words
 
 _CHUNK_BYTES = 64 << 10
 # Marks each path with + if it is a file or folder, or a link to one, and otherwise with -. `find -L` would fail at a
@@ -67,7 +67,7 @@ class Download:
         for pattern in self._patterns:
             self._check_way(pattern)
 
-    def fetch(self, workdir: Workdir, progress: Progress | None = None) -> Fetched:
+    def fetch(self, workdir: Workdir, progress: OnProgress | None = None) -> Fetched:
         """Download. After a lost connection, a second call fetches only the files that have not arrived."""
         if workdir is not self._source:
             self._source, self._sizes = workdir, {}
@@ -108,7 +108,7 @@ class Download:
                 skipped.append("/".join(path))
         return targets, sorted(skipped)
 
-    def _receive(self, workdir: Workdir, wanted: dict[Parts, Parts], progress: Progress) -> None:
+    def _receive(self, workdir: Workdir, wanted: dict[Parts, Parts], progress: OnProgress) -> None:
         with tempfile.TemporaryFile() as names, tempfile.TemporaryFile() as said:
             names.write(path_list(sorted(wanted)))
             names.seek(0)
@@ -127,7 +127,7 @@ class Download:
                 said.seek(0)
                 raise CommandError(f"the download failed: {last_words(said.read()) or 'some files did not arrive'}")
 
-    def _unpack(self, stream: IO[bytes], wanted: dict[Parts, Parts], progress: Progress) -> set[Parts]:
+    def _unpack(self, stream: IO[bytes], wanted: dict[Parts, Parts], progress: OnProgress) -> set[Parts]:
         """Write the archive's files, and return those that it lacked."""
         missing, done = set(wanted), sum(self._sizes.values())
 
@@ -157,7 +157,7 @@ class Download:
             pass  # the stream was cut short, and the script's status says why
         return missing
 
-    def _write(self, target: Parts, data: IO[bytes], mode: int, count: Progress) -> None:
+    def _write(self, target: Parts, data: IO[bytes], mode: int, count: OnProgress) -> None:
         draft = self._make_folder(target[:-1]) / f"{OWN_PREFIX}-part-{secrets.token_hex(8)}"
         try:
             with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode & 0o777 | 0o400)) as file:
@@ -172,7 +172,7 @@ class Download:
         self._sizes[target] = size
 
     def _move_into_place(self, draft: Path, target: Parts) -> None:
-        """Two names can be one file here: through a link, or on a disk that ignores case, as a Mac's does."""
+        """Give a file its name, unless that leads to another download: by a link, or on a disk that ignores case."""
         path = draft.with_name(target[-1])
         other = self._inodes.get(path.lstat().st_ino) if path.exists() else None
         if other and other in self._sizes and path.samefile(self._folder.joinpath(*other)):

@@ -1,11 +1,11 @@
 """How a job ended for its client: the exit status, and the words for it."""
 
-import shlex
 import signal
 from dataclasses import dataclass
 from enum import StrEnum
 
 from nodemanager.cli.output import Json
+from nodemanager.cli.wording import typed
 from nodemanager.model.quantities import format_bytes, format_seconds
 
 # As `timeout` and `docker run` have them.
@@ -78,10 +78,6 @@ def request_ending(request: Json, *, wants_files: bool) -> Ending:
     return Ending(kind, cause="" if kind is Kind.OUT_OF_TIME else request["reason"])
 
 
-def typed(verb: str, *job_ids: str) -> str:
-    return shlex.join(["nodemanager", verb, *["--"] * any(each.startswith("-") for each in job_ids), *job_ids])
-
-
 def what_happened(ending: Ending) -> str:
     """Return the words that follow a job's name."""
     status = ending.command_status
@@ -117,6 +113,7 @@ def advice(ending: Ending, request: Json) -> str:
 
 
 def dollars(amount: float) -> str:
+    """Write one job's cost, which is often too small to tell apart in whole cents."""
     return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
 
 

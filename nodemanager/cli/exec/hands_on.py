@@ -14,7 +14,7 @@ from nodemanager.cli.errors import CommandError
 from nodemanager.cli.exec.commands import LocalOption
 from nodemanager.cli.options import OptionalConfigOption
 from nodemanager.cli.output import printable, say
-from nodemanager.model.quantities import counted, format_bytes
+from nodemanager.cli.wording import files_and_bytes
 
 if TYPE_CHECKING:
     from nodemanager.cli.client.http import Client
@@ -70,7 +70,7 @@ def cp(
     copy = Copy.of(paths)
     with _open(connect(url, config, ca_cert), copy.request_id, ssh_key, local) as workdir:
         files, size_bytes = copy.run(workdir)
-    say(f"Copied {counted(files, 'file')}, {format_bytes(size_bytes)}.", err=True)
+    say(f"Copied {files_and_bytes(files, size_bytes)}.", err=True)
 
 
 def _open(client: "Client", request_id: str, ssh_key: Path | None, local: bool) -> "Workdir":

@@ -17,7 +17,7 @@ RECORD_SUFFIX = ".command"
 
 
 class LocalWorkdir(Workdir):
-    """Its name follows from the request, so that a later command finds it, and a reused id gets a new one."""
+    """A directory that is named for its request, so that a later command finds it and a reused id gets a new one."""
 
     is_local = True
 

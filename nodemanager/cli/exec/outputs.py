@@ -51,7 +51,7 @@ class Tailed:
 
 
 class LogFiles:
-    """They are open only while they are written to, as there may be thousands."""
+    """A row's two logs. They are open only while they are written to, as there may be thousands."""
 
     def __init__(self, stdout: Path, stderr: Path) -> None:
         self._paths = stdout, stderr
@@ -67,7 +67,7 @@ class LogFiles:
 
 
 class OwnStreams:
-    """A closed stdout ends the job, as in any pipeline, unless the job has files to fetch."""
+    """This process's stdout and stderr. A closed stdout ends the job, as in a pipeline, unless it has downloads."""
 
     def __init__(self, *, has_downloads: bool) -> None:
         self._stdout = _Stream(sys.stdout, needs_reader=not has_downloads)

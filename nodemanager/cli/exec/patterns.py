@@ -20,13 +20,8 @@ for path in %s; do if [[ -e $path || -L $path ]]; then printf '%%s\\0' "$path"; 
 _WALK = """xargs -0 sh -c 'find -H "$@" -print0' sh"""
 
 
-def escape(text: str) -> str:
-    """Return a pattern that matches this text and no other."""
-    return glob.escape(text)
-
-
 class Pattern:
-    """`*`, `?` and `[...]` match within a name and `**` matches any folders. None of them matches a leading dot."""
+    """A glob. `*`, `?` and `[...]` match within a name and `**` matches any folders, but none a leading dot."""
 
     def __init__(self, text: str) -> None:
         self.text = text

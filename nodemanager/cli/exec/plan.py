@@ -45,11 +45,11 @@ class Plan:
 
 
 def single_plan(template: Template, tell: Callable[[str], None]) -> Plan:
-    """Raises InputError, or FieldsError."""
+    """Return the plan of a job that is not a row of a sheet. Raises InputError or FieldsError."""
     job_id = f"exec-{os.urandom(4).hex()}" if template.id is None else template.id
     env, folder = read_variables(template.env), Path(template.folder).absolute()
     upload = Upload(template.uploads) if template.uploads else None
-    Download(template.downloads, folder)
+    Download(template.downloads, folder)  # this checks them
     fields = fitted_fields(job_id, template.fields, upload)
     if upload and fields.get("scratch") != template.fields.get("scratch"):
         tell(f"The uploads come to {format_bytes(upload.size_bytes)}, so it asks for {fields['scratch']} of scratch.")

@@ -6,18 +6,18 @@ import shutil
 from nodemanager.cli.exec.downloads import Download, Fetched
 from nodemanager.cli.exec.journal import Journal
 from nodemanager.cli.exec.plan import Plan
-from nodemanager.cli.exec.workdir import OWN_PREFIX, Progress, Workdir
+from nodemanager.cli.exec.workdir import OWN_PREFIX, OnProgress, Workdir
 
 
 class Results:
-    """A row's files arrive in a folder of their own first, so that they can't overwrite another row's."""
+    """One job's downloads. A row's arrive in a folder of their own first, so that they can't overwrite another's."""
 
     def __init__(self, plan: Plan, journal: Journal | None) -> None:
         self._plan, self._journal = plan, journal
         self._staging = plan.folder / f"{OWN_PREFIX}-{plan.id}"
         self._download = Download(plan.downloads, self._staging if journal else plan.folder)
 
-    def fetch(self, workdir: Workdir, progress: Progress) -> tuple[Fetched, list[str]]:
+    def fetch(self, workdir: Workdir, progress: OnProgress) -> tuple[Fetched, list[str]]:
         """Return what was fetched, and the warnings. After a lost connection, a second call goes on with it."""
         fetched = self._download.fetch(workdir, progress)
         warnings = []

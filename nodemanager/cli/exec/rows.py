@@ -1,5 +1,6 @@
 """Makes a plan for each row of a sample sheet."""
 
+import glob
 import hashlib
 import json
 import os
@@ -12,7 +13,6 @@ from pathlib import Path
 from nodemanager.cli.errors import InputError
 from nodemanager.cli.exec.downloads import Download
 from nodemanager.cli.exec.journal import first_host
-from nodemanager.cli.exec.patterns import escape
 from nodemanager.cli.exec.placeholders import Columns, names_in
 from nodemanager.cli.exec.plan import Plan, Template, fitted_fields, read_variables
 from nodemanager.cli.exec.uploads import Upload
@@ -86,7 +86,7 @@ class _RowPlanner:
             raise ValueError("holds a NUL character, which no argument can")
         argv = columns.fill_command(template.argv, cells)
         uploads = tuple(columns.fill_path(path, cells) for path in template.uploads)
-        downloads = tuple(columns.fill_path(pattern, cells, escape) for pattern in template.downloads)
+        downloads = tuple(columns.fill_path(pattern, cells, glob.escape) for pattern in template.downloads)
         folder = Path(columns.fill_path(template.folder, cells)).absolute()
         env = columns.variables(cells) | self._env | {key: columns.fill(self._env[key], cells) for key in self._written}
         # What a job is given to run on is left out, so that more scratch for the failed rows does not redo the rest.

@@ -7,18 +7,23 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import FrameType
 
 from nodemanager.cli.client.http import UnavailableError
 from nodemanager.cli.errors import CommandError
-from nodemanager.cli.exec.endings import INTERRUPTED_STATUS, Kind, typed
-from nodemanager.cli.exec.job import Job, Phase, Setting
+from nodemanager.cli.exec import closing
+from nodemanager.cli.exec.endings import INTERRUPTED_STATUS, Kind
+from nodemanager.cli.exec.job import Job, Phase
 from nodemanager.cli.exec.outputs import Output
 from nodemanager.cli.exec.plan import Plan
 from nodemanager.cli.exec.progress import Progress
 from nodemanager.cli.exec.records import Record, save_record
+from nodemanager.cli.exec.setting import Setting
+from nodemanager.cli.exec.steps import Steps
 from nodemanager.cli.exec.threads import Poller, Workers
 from nodemanager.cli.output import Json
+from nodemanager.cli.wording import typed
 
 # Each has one connection at most. Together they stay near the 10 logins that sshd takes at once by default.
 TRANSFER_THREADS, CONTROL_THREADS = 8, 4
@@ -26,7 +31,7 @@ TRANSFER_THREADS, CONTROL_THREADS = 8, 4
 _TICK_SECONDS = 0.1
 _CLOCK_TASK_SECONDS = 2.0
 _RESUBMIT_SECONDS = 2.0
-_FETCH, _START, _COPY_LOG = range(3)
+_FETCH, _START, _COPY_LOG = range(3)  # the ranks of transfers, the most urgent first
 
 
 class _Signalled(BaseException):
@@ -35,7 +40,10 @@ class _Signalled(BaseException):
 
 
 @dataclass(slots=True)
-class _Timers:
+class _Schedule:
+    """The steps of an open job, and when its log and its time limit are next looked at."""
+
+    steps: Steps
     visit_at: float = 0.0
     visits: int = 0
     clock_at: float = 0.0
@@ -56,7 +64,7 @@ class Runner:
         self.earlier_cost = 0.0  # of the attempts that were lost
         self._setting, self._progress, self._output_for = setting, progress, output_for
         self._retries, self._detach, self._stops_on_interrupt = retries, detach, stops_on_interrupt
-        self._open: dict[Job, _Timers] = {}
+        self._open: dict[Job, _Schedule] = {}
         self._to_resubmit: list[Job] = []
         self._resubmit_at = 0.0
         self._losses: Counter[str] = Counter()
@@ -77,7 +85,7 @@ class Runner:
         job = Job(plan, document, self._output_for(plan), setting, self._progress.tell)
         job.is_picked_up, job.is_detaching = is_picked_up, self._detach
         self.jobs[plan.id] = job
-        self._open[job] = _Timers()
+        self._open[job] = _Schedule(Steps(job))
         if document["state"] == "ended":
             return
         record = Record(
@@ -92,7 +100,7 @@ class Runner:
             save_record(document, record)
         except OSError as error:
             if plan.downloads:
-                self._progress.tell(job, f"warning: `attach` won't know where its downloads go: {error}", False)
+                job.tell(f"warning: `attach` won't know where its downloads go: {error}")
 
     def run(self, begin: Callable[[], None]) -> int | None:
         """Call `begin`, which adds the jobs, and see them out. Returns an exit status if a signal cut that short."""
@@ -116,40 +124,40 @@ class Runner:
         if crash := self._transfers.crash or self._controls.crash:
             raise crash
         all_have_begun = all(job.phase is Phase.RUNNING for job in self._open) and not self._to_resubmit
-        for job, timers in list(self._open.items()):
+        for job, schedule in list(self._open.items()):
             if job.is_over.is_set():
                 self._close(job)
             elif job.ending is None:
                 self._progress.observe(job)
                 if self._detach and all_have_begun and not self._transfers.has(job):
-                    job.leave()
+                    closing.leave(job)
                     self._wake.set()
                 else:
-                    self._schedule(job, timers)
+                    self._dispatch(job, schedule)
         self._resubmit()
         self._progress.refresh(self.jobs.values())
         if self._open or self._to_resubmit:
-            time.sleep(len(self._open) * 1e-4)  # a pass over many jobs is not made for each one's news
+            time.sleep(len(self._open) * 1e-4)  # so that one pass over many jobs takes in the news of several
             self._wake.wait(_TICK_SECONDS)
 
-    def _schedule(self, job: Job, timers: _Timers) -> None:
-        now, state = time.monotonic(), job.request["state"]
+    def _dispatch(self, job: Job, schedule: _Schedule) -> None:
+        now, state, steps = time.monotonic(), job.request["state"], schedule.steps
         if not self._controls.has(job):
             if state == "ended":
-                self._controls.add(job, job.accept_end)
-            elif state == "ready" and now >= timers.clock_at and (task := job.clock_task()):
-                timers.clock_at = now + _CLOCK_TASK_SECONDS
+                self._controls.add(job, partial(closing.accept_end, job))
+            elif state == "ready" and now >= schedule.clock_at and (task := steps.clock_task()):
+                schedule.clock_at = now + _CLOCK_TASK_SECONDS
                 self._controls.add(job, task)
-        if state != "ready" or self._transfers.has(job) or now < job.retry_at:
+        if state != "ready" or self._transfers.has(job) or now < steps.retry_at:
             return
         if job.has_finished:
-            self._transfers.add(job, job.advance, _FETCH)
+            self._transfers.add(job, steps.advance, _FETCH)
         elif job.phase is not Phase.RUNNING or (self._setting.streams and not self._detach):
-            self._transfers.add(job, job.advance, _START)
-        elif now >= timers.visit_at and not self._setting.streams:
-            if timers.visit_at:
-                self._transfers.add(job, job.advance, _COPY_LOG)
-            timers.visit_at, timers.visits = now + self._visit_pause(job, timers.visits), timers.visits + 1
+            self._transfers.add(job, steps.advance, _START)
+        elif now >= schedule.visit_at and not self._setting.streams:
+            if schedule.visit_at:
+                self._transfers.add(job, steps.advance, _COPY_LOG)
+            schedule.visit_at, schedule.visits = now + self._visit_pause(job, schedule.visits), schedule.visits + 1
 
     def _visit_pause(self, job: Job, visits: int) -> float:
         """Space out the copies of a running job's log, so that a batch of any size makes about a login a second.
@@ -167,7 +175,7 @@ class Runner:
         if job.plan.argv and (is_lost or job.ending.kind is Kind.LAPSED):
             self._losses[job.plan.id] += is_lost
             count = f" (retry {self._losses[job.plan.id]} of {self._retries})" * is_lost
-            self._progress.tell(job, f"{job.ending.cause} Starting it again{count}.", True)
+            job.tell(f"{job.ending.cause} Starting it again{count}.", is_notable=True)
             self._to_resubmit.append(job)
         else:
             self._progress.ended(job)
@@ -194,7 +202,7 @@ class Runner:
         workers = Workers(CONTROL_THREADS, self._wake)
         # Those that wait go first, or they would take the room of the others, and have nodes launched for them.
         for job in sorted(self._open, key=lambda job: job.request["state"] == "ready"):
-            workers.add(job, job.stop if stop else job.leave)
+            workers.add(job, partial(closing.stop if stop else closing.leave, job))
         try:
             for job in self._open:
                 while not job.is_over.wait(_TICK_SECONDS):
@@ -204,7 +212,7 @@ class Runner:
             for job in self._open:
                 if not job.is_over.is_set():
                     remedy = typed("release", job.plan.id)
-                    self._progress.tell(job, f"warning: it may still run, and bill. To end it: {remedy}", True)
+                    job.tell(f"warning: it may still run, and bill. To end it: {remedy}", is_notable=True)
 
 
 def taken(job_id: str) -> CommandError:

@@ -13,10 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from nodemanager.cli.errors import CommandError, InputError
-from nodemanager.cli.exec.command import Command, Invocation
+from nodemanager.cli.exec.command import Command, check_command
 from nodemanager.cli.exec.downloads import Download
 from nodemanager.cli.exec.endings import INTERRUPTED_STATUS, Kind, advice, last_line
-from nodemanager.cli.exec.job import Job, Setting
+from nodemanager.cli.exec.job import Job
 from nodemanager.cli.exec.journal import Journal
 from nodemanager.cli.exec.local_workdir import LocalWorkdir
 from nodemanager.cli.exec.login import is_simulated, open_workdir
@@ -25,19 +25,20 @@ from nodemanager.cli.exec.plan import Plan, Template, single_plan
 from nodemanager.cli.exec.progress import Progress
 from nodemanager.cli.exec.records import Record, forget_record, load_record
 from nodemanager.cli.exec.runner import Runner, taken
+from nodemanager.cli.exec.setting import Setting
 from nodemanager.cli.output import Json, print_json, printable, say
 from nodemanager.model.job_fields import FieldsError
 
 
 def run_one(template: Template, setting: Setting, *, retries: int, detach: bool, as_json: bool) -> int:
-    """Return the exit status."""
+    """Run a job, and return the exit status for `exec`."""
     streams = OwnStreams(has_downloads=bool(template.downloads))
     progress = Progress(streams)
     try:
         plan = single_plan(template, progress.say)
     except FieldsError as error:
         raise InputError(str(error)) from None
-    Invocation(plan.argv, plan.env)  # this checks them
+    check_command(plan.argv, plan.env)
     if _has_input():
         progress.say("warning: the command gets no standard input; send it a file with --upload")
     runner = Runner(setting, progress, streams.for_attempt, retries=retries, detach=detach)
@@ -58,9 +59,9 @@ def run_one(template: Template, setting: Setting, *, retries: int, detach: bool,
 
 
 def attach_to(job_id: str, setting: Setting, downloads: Sequence[str], folder: Path | None, *, as_json: bool) -> int:
-    """Return the exit status."""
+    """Pick a job up, and return the exit status for `attach`."""
     request = setting.daemon.get(job_id)
-    if not request.get("command"):
+    if not request["command"]:
         raise CommandError(f"request {job_id} was not made by `exec`, so it has no command; log in with `ssh`")
     record = load_record(request)
     if record:
@@ -71,7 +72,7 @@ def attach_to(job_id: str, setting: Setting, downloads: Sequence[str], folder: P
     patterns = tuple(downloads or (record.downloads if record else _noted_downloads(request, setting)))
     folder = (folder or Path(record.folder if record else ".")).absolute()
     if request["state"] != "ended":
-        Download(patterns, folder)
+        Download(patterns, folder)  # this checks them
     # A reader that leaves does not stop a job that it only looked in on.
     streams = OwnStreams(has_downloads=True)
     progress = Progress(streams)

@@ -11,7 +11,8 @@ from typing import IO
 
 from nodemanager.cli.exec.workdir import ConnectionLostError, LoginRefusedError, Workdir, last_words
 from nodemanager.cli.output import Json
-from nodemanager.cli.requests.ssh import config_flags, ssh_options
+from nodemanager.cli.requests.ssh import ssh_options
+from nodemanager.ssh import config_flags, options_command
 
 CONNECT_SECONDS = 10
 ALIVE_SECONDS, ALIVE_COUNT = 5, 4  # a silent link is given up after 25 s
@@ -164,7 +165,7 @@ class _Master:
 
 
 def _has_proxy(user: str, address: str) -> bool:
-    command = ["ssh", *config_flags(), "-G", "-T", "-l", user, "--", address]
+    command = options_command(user, address)
     options = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout
     return b"\nproxyjump " in options or b"\nproxycommand " in options
 

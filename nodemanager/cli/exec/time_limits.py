@@ -4,18 +4,13 @@ A request's files go when its time is up. So shortly before that the client asks
 at the original limit, and uses the spare time to download. If the client dies, the spare time is all that is lost.
 """
 
-from datetime import datetime
-
 from nodemanager.cli.output import Json
+from nodemanager.cli.wording import epoch
 
 SPARE_SECONDS = 600
 
 _MARGIN_SECONDS = 120
 _PRECISION_SECONDS = 1  # of a document's times
-
-
-def epoch(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
 
 
 class SpareTime:

@@ -21,7 +21,7 @@ class Entry:
 
 
 def same_place(path: str) -> Parts:
-    """A relative path is kept, so that one command line suits both sides. Any other keeps only its last name."""
+    """Return where an upload goes: a relative path stays as it is, and any other keeps only its last name."""
     parts = parts_of(path)
     return last_name(path) if path.startswith("/") or ".." in parts else parts
 

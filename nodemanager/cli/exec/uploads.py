@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 from nodemanager.cli.errors import CommandError
 from nodemanager.cli.exec.patterns import Parts, parts_of, path_list
 from nodemanager.cli.exec.upload_tree import read_tree, same_place
-from nodemanager.cli.exec.workdir import OWN_PREFIX, Progress, Workdir, last_words
+from nodemanager.cli.exec.workdir import OWN_PREFIX, OnProgress, Workdir, last_words
 
 # Less than this is sent again sooner than the node is asked what it has.
 RESUME_BYTES = 8 << 20
@@ -78,7 +78,7 @@ class Upload:
         files = (entry for entry in self._tree.values() if not entry.is_folder)
         return [entry.source for entry in files if start < entry.modified_at <= end]
 
-    def send(self, workdir: Workdir, progress: Progress | None = None) -> None:
+    def send(self, workdir: Workdir, progress: OnProgress | None = None) -> None:
         """Upload. A large upload that was cut short goes on from where it was, even within a file."""
         done = 0
 
@@ -106,7 +106,7 @@ class Upload:
                 there[parts_of(name)] = _Stamp(int(size), int(modified_at), stat.S_IMODE(int(mode, 16)))
         return there
 
-    def _complete(self, workdir: Workdir, target: Parts, theirs: _Stamp, count: Progress) -> bool:
+    def _complete(self, workdir: Workdir, target: Parts, theirs: _Stamp, count: OnProgress) -> bool:
         """Send the rest of a file if the node has the start of it. Returns whether the node now has it all."""
         with self._tree[target].source.open("rb") as file:
             ours, name, offset = _stamp(os.fstat(file.fileno())), "/".join((".", *target)), theirs.size_bytes
@@ -125,7 +125,7 @@ class Upload:
             self._pipe(workdir, _chunks(file, ours.size_bytes - offset, count), _COMPLETE, *arguments)
             return True
 
-    def _archive(self, targets: list[Parts], count: Progress) -> Iterator[bytes]:
+    def _archive(self, targets: list[Parts], count: OnProgress) -> Iterator[bytes]:
         for target in targets:
             entry = self._tree[target]
             if entry.is_folder:
@@ -170,7 +170,7 @@ def _header(target: Parts, stamp: _Stamp, *, is_folder: bool) -> bytes:
     return member.tobuf(tarfile.GNU_FORMAT)
 
 
-def _chunks(file: IO[bytes], size: int, count: Progress) -> Iterator[bytes]:
+def _chunks(file: IO[bytes], size: int, count: OnProgress) -> Iterator[bytes]:
     while size:
         if not (chunk := file.read(min(size, _CHUNK_BYTES))):
             raise CommandError(f"the upload failed: {file.name} shrank while it was read")

@@ -11,7 +11,7 @@ from nodemanager.cli.errors import CommandError
 OWN_PREFIX = ".nodemanager"
 
 Stream = int | IO[Any] | None
-Progress = Callable[[int], None]  # is told how many bytes a transfer has moved
+OnProgress = Callable[[int], None]  # is told how many bytes a transfer has moved
 _MOST_QUOTED = 500
 
 

@@ -12,6 +12,7 @@ from nodemanager.cli.output import warn
 from nodemanager.cli.user_folders import data_folder, home
 from nodemanager.config.syntax.text import FileError, read_text
 from nodemanager.model.ssh_keys import read_public_key
+from nodemanager.ssh import make_key, public_half
 
 # Keys that need no touch of a hardware token come first.
 _USUAL_NAMES = ("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk")
@@ -69,7 +70,7 @@ def _read(path: Path) -> Identity:
     if public.is_file():
         return Identity(read_public_key(read_text(public)), path)
     try:
-        return Identity(read_public_key(_ssh_keygen("-y", "-P", "", "-f", str(path))), path)
+        return Identity(public_half(path), path)
     except (OSError, subprocess.CalledProcessError):
         raise ValueError(f"is a private key that ssh-keygen can't open, and has no {public.name} beside it") from None
 
@@ -83,14 +84,9 @@ def _make_own_key() -> None:
     key = _own_key()
     data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=data_folder()) as draft:
-        _ssh_keygen("-q", "-t", "ed25519", "-N", "", "-C", "nodemanager", "-f", f"{draft}/{key.name}")
+        make_key(Path(draft, key.name))
         try:
             Path(draft).rename(key.parent)
         except OSError:
             if not key.exists():
                 raise
-
-
-def _ssh_keygen(*arguments: str) -> str:
-    command = ["ssh-keygen", *arguments]
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True).stdout

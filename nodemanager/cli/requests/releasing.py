@@ -39,7 +39,7 @@ def wait_for_nodes(client: Client, released: list[Json]) -> list[Json]:
 
 
 def _still_held(documents: dict[str, Json]) -> list[Json]:
-    return [document for document in documents.values() if document.get("releasing")]
+    return [document for document in documents.values() if document["releasing"]]
 
 
 def _unheard(document: Json) -> str:

@@ -8,19 +8,12 @@ from pathlib import Path
 from nodemanager.cli.output import Json
 from nodemanager.cli.user_folders import cache_folder
 from nodemanager.model.ssh_keys import readable_keys
-
-# Addresses pass from node to node, so host keys are listed under this name and never under an address.
-_HOST_ALIAS = "node"
+from nodemanager.ssh import HOST_ALIAS, known_hosts
 
 
 def address_of(request: Json) -> str | None:
     address: str | None = request["public_address"] or request["address"]
     return address
-
-
-def config_flags() -> list[str]:
-    """Return the flags that make ssh read the config which the environment names in place of the user's own."""
-    return ["-F", path] if (path := os.environ.get("NODEMANAGER_SSH_CONFIG")) else []
 
 
 def ssh_command(request: Json, identity_file: Path | None) -> list[str]:
@@ -37,7 +30,7 @@ def ssh_options(request: Json, identity_file: Path | None) -> list[str]:
         options |= {
             "UserKnownHostsFile": _as_option(_known_hosts_file(host_keys)),
             "GlobalKnownHostsFile": os.devnull,
-            "HostKeyAlias": _HOST_ALIAS,
+            "HostKeyAlias": HOST_ALIAS,
             "StrictHostKeyChecking": "yes",
         }
     else:
@@ -47,7 +40,7 @@ def ssh_options(request: Json, identity_file: Path | None) -> list[str]:
 
 def _known_hosts_file(host_keys: tuple[str, ...]) -> Path:
     """Write a file that has these keys alone. It is named by its content, so a node's requests share one."""
-    text = "".join(f"{_HOST_ALIAS} {key}\n" for key in host_keys)
+    text = known_hosts(host_keys)
     path = cache_folder() / "known-hosts" / hashlib.sha256(text.encode()).hexdigest()[:16]
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

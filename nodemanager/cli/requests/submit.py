@@ -4,14 +4,14 @@ import shlex
 import time
 from contextlib import suppress
 
-from nodemanager.cli.client.http import BadBodyError, Client, ConflictError, NotVisibleError, UnavailableError
+from nodemanager.cli.client.http import Client, ConflictError, NotVisibleError, UnavailableError
 from nodemanager.cli.client.paths import path_of
 from nodemanager.cli.errors import CommandError
 from nodemanager.cli.output import Json, printable, say, warn
 from nodemanager.cli.requests.identity import Identity, identity_for
 from nodemanager.cli.requests.ssh import address_of, ssh_command
 from nodemanager.cli.requests.watching import Watcher
-from nodemanager.cli.wording import growth, use_so_far
+from nodemanager.cli.wording import growth, typed, use_so_far
 from nodemanager.model.quantities import counted, format_bytes, format_price, format_seconds
 from nodemanager.model.throughput import format_throughput
 
@@ -24,7 +24,7 @@ class Asking:
         self._client = client
         self._path = path_of("requests", request_id)
         self._id = request_id
-        self._release = shlex.join(["nodemanager", "release", *["--"] * request_id.startswith("-"), request_id])
+        self._release = typed("release", request_id)
         self._watcher = Watcher(client)
 
     def submit(self, body: Json, *, any_key: bool, again: bool | None, until_ready: bool) -> Json:
@@ -55,11 +55,11 @@ class Asking:
                 known = self._client.get(self._path)
             except NotVisibleError:
                 raise conflict from None
-            if again is False or not _can_be_replaced(known):
+            if again is False or known["state"] != "ended":
                 raise
         else:
-            is_meant = known.get("end_cause") == "released" if again is None else again
-            if not (is_meant and _can_be_replaced(known)):
+            is_meant = known["end_cause"] == "released" if again is None else again
+            if not (is_meant and known["state"] == "ended"):
                 return known
         document = self._client.call("PUT", self._path, body | {"replaces": known["serial"]})
         say(printable(f"This is a new request, as the last one named {self._id} is over. {known['reason']}"), err=True)
@@ -70,12 +70,7 @@ class Asking:
         try:
             return self._client.call("PUT", self._path, body)
         except ConflictError:  # it may be this very request, made on another machine or with no key
-            key = self._client.get(self._path).get("ssh_key")
-        except BadBodyError as error:
-            if error.fields != {"ssh_key"}:
-                raise
-            warn("this daemon takes no SSH key, so the request gets no user of its own")
-            key = None
+            key = self._client.get(self._path)["ssh_key"]
         others = {name: value for name, value in body.items() if name != "ssh_key"}
         return self._client.call("PUT", self._path, others | ({"ssh_key": key} if key else {}))
 
@@ -84,9 +79,9 @@ class Asking:
         if document["node"]:
             lines["Node"] = self._node(document["node"])
             lines["Price"] = f"{format_price(document['price'])} for the whole node, with its volumes"
-        if speed := format_throughput(document.get("throughput")):
+        if speed := format_throughput(document["throughput"]):
             lines["Speed"] = f"{speed}, for the whole node's volumes"
-        if most := document.get("max_scratch_bytes"):
+        if most := document["max_scratch_bytes"]:
             lines["Grows"] = f"by itself, from {format_bytes(document['scratch_bytes'])} up to {format_bytes(most)}"
         if growing := growth(document):
             lines["Growth"] = growing
@@ -104,8 +99,8 @@ class Asking:
             say(f"{label:<9}{printable(text)}")
 
     def _login(self, document: Json, identity: Identity | None) -> str:
-        user, address = document.get("user"), str(address_of(document))
-        if self._is_made_up(document):
+        user, address = document["user"], str(address_of(document))
+        if document["address_is_made_up"]:
             return f"not possible{f' as {user}' if user else ''}: the node is simulated, and its address is made up"
         if user is None:
             return shlex.join(["ssh", address])
@@ -114,13 +109,6 @@ class Asking:
         if identity is None:
             warn(f"request {self._id} was made with a key that was not found here; give ssh that key with -i")
         return shlex.join(ssh_command(document, identity.file if identity else None))
-
-    def _is_made_up(self, document: Json) -> bool:
-        if "address_is_made_up" in document:
-            return bool(document["address_is_made_up"])
-        with suppress(CommandError):  # an older daemon tells only those who may view the fleet
-            return bool(self._client.get("/v1/status")["simulated"])
-        return False
 
     def _node(self, node_id: str) -> str:
         with suppress(CommandError):  # a caller may be allowed to make requests but not to view nodes
@@ -145,10 +133,6 @@ class Asking:
                 shown = progress
             document = self._watcher.refresh(document)
         return document
-
-
-def _can_be_replaced(document: Json) -> bool:
-    return document["state"] == "ended" and "serial" in document  # an older daemon has no serials
 
 
 def ending(document: Json) -> str:

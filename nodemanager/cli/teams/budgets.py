@@ -7,10 +7,10 @@ from urllib.parse import quote
 import typer
 
 from nodemanager.cli.client.connection import CaCertOption, UrlOption, connect
-from nodemanager.cli.client.nouns import noun
+from nodemanager.cli.client.nouns import noun, print_list
 from nodemanager.cli.client.paths import role_path
 from nodemanager.cli.options import JsonOption, OptionalConfigOption
-from nodemanager.cli.output import Json, print_answer, print_json, print_table, say
+from nodemanager.cli.output import Json, print_answer, print_table, say
 from nodemanager.model.budgets import Budget, Period, format_dollars
 from nodemanager.model.roles import EVERY_ROLE
 
@@ -72,11 +72,7 @@ def list_budgets(
 ) -> None:
     """List the budgets, as `budgets` alone does."""
 
-    listed = list(connect(url, config, ca_cert).listing("budgets"))
-    if as_json:
-        print_json({"budgets": listed})
-    else:
-        _show(listed)
+    print_list(connect(url, config, ca_cert), "budgets", _show, as_json)
 
 
 def _present_period(client: "Client", role: str) -> str:

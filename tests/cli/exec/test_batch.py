@@ -10,8 +10,9 @@ from contextlib import suppress
 import pytest
 
 from nodemanager.cli.client.http import Client
-from nodemanager.cli.exec import job, runner
+from nodemanager.cli.exec import job, runner, steps
 from nodemanager.cli.exec.command import Status
+from nodemanager.cli.exec.stand_in import StandIn
 from tests.cli.exec.local_jobs import AT_GATE
 from tests.cli.exec.logins import contents, write
 from tests.cli.running import invoke
@@ -162,8 +163,8 @@ def test_500_rows_run_at_once_on_a_bounded_number_of_connections_threads_and_pol
         return send(client, method, path, *rest)
 
     monkeypatch.setattr(job, "open_workdir", Workdir)
-    monkeypatch.setattr(job, "Command", Command)
-    monkeypatch.setattr(job.StandIn, "watch", lambda *_: None)
+    monkeypatch.setattr(steps, "Command", Command)
+    monkeypatch.setattr(StandIn, "watch", lambda *_: None)
     monkeypatch.setattr(Client, "_send", counted_send)
     monkeypatch.setattr(runner.Runner, "_visit_pause", lambda *_: 1.0)
     monkeypatch.chdir(user.folder)

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tarfile
+from glob import escape
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,6 @@ import pytest
 from nodemanager.cli.errors import CommandError, InputError
 from nodemanager.cli.exec import downloads, uploads
 from nodemanager.cli.exec.downloads import Download
-from nodemanager.cli.exec.patterns import escape
 from nodemanager.cli.exec.uploads import Upload
 from nodemanager.cli.exec.workdir import ConnectionLostError
 from tests.cli.exec.logins import contents, local_workdir, serving, write

@@ -1,19 +1,25 @@
-"""What the commands make of answers that the embedded cloud never gives: a real node, a silent one, an old daemon."""
+"""What the commands make of answers that the embedded cloud never gives: a real node, a silent one, another clock."""
 
 import json
 import shlex
 import subprocess
+import time
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from nodemanager.embedded.loopback import LoopbackServer
+from nodemanager.model.quantities import format_time
 from tests.cli.running import invoke
 from tests.support.ssh_keygen import make_key
 
-OLD_DOCUMENT = {
-    **dict.fromkeys(("public_address", "expires_at", "scratch_path", "disk_paths")),
+DOCUMENT = {
+    **dict.fromkeys(("public_address", "expires_at", "scratch_path", "disk_paths", "ready_at", "end_cause")),
+    **dict.fromkeys(("user", "ssh_key", "throughput", "max_scratch_bytes")),
+    **{"address_is_made_up": False, "releasing": False},
     **{"id": "a", "state": "ready", "reason": "It fits.", "node": "node-1", "price": 0.1, "time_limit": 60},
     **{"address": "127.0.0.1", "cores": 1, "scratch_bytes": 2**40, "size": "small", "held": True},
 }
@@ -22,17 +28,14 @@ USE = {"scratch_used_bytes": 2**30, "scratch_peak_bytes": 3 * 2**30, "ram_peak_b
 
 @pytest.fixture
 def daemon(monkeypatch):
-    """Answers every call with `status` and `document`. Like an old daemon, it refuses a key that `document` lacks."""
+    """Answers every call with `status` and `document`. `sent` is the latest call's body."""
 
     def app(environ, start_response):
-        sent = environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
-        status, answer = daemon.status, daemon.document
-        if b"ssh_key" in sent and "ssh_key" not in answer:
-            status, answer = 400, {"detail": "ssh_key: is unknown", "errors": [{"field": "ssh_key"}]}
-        start_response(f"{status} -", [("Content-Type", "application/json")])
-        return [json.dumps(answer).encode()]
+        daemon.sent = environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
+        start_response(f"{daemon.status} -", [("Content-Type", "application/json")])
+        return [json.dumps(daemon.document).encode()]
 
-    daemon = SimpleNamespace(status=200, document=OLD_DOCUMENT | {"simulated": False})
+    daemon = SimpleNamespace(status=200, document=dict(DOCUMENT))
     server = LoopbackServer(app)
     monkeypatch.setenv("NODEMANAGER_URL", server.url)
     yield daemon
@@ -79,13 +82,20 @@ def test_a_request_made_with_another_key_says_so_and_names_no_identity(daemon, t
     )
 
 
-def test_an_old_daemon_gets_the_request_with_no_key_unless_one_was_named(daemon, tmp_path):
-    result = invoke("request")
-    assert (login_line(result), "takes no SSH key" in result.stderr) == ("ssh 127.0.0.1", True)
-    make_key(tmp_path / "key")
-    assert invoke("request", "--ssh-key", tmp_path / "key").exit_code == 2
-    daemon.document["simulated"] = True
+def test_a_request_with_no_user_logs_in_plainly_and_never_to_a_made_up_address(daemon):
+    assert login_line(invoke("request")) == "ssh 127.0.0.1"
+    daemon.document["address_is_made_up"] = True
     assert "127.0.0.1" not in login_line(invoke("request"))
+
+
+@pytest.mark.parametrize("lead", [-3600, 3600])
+def test_extend_for_counts_by_the_daemons_clock(daemon, monkeypatch, lead):
+    monkeypatch.setattr(
+        BaseHTTPRequestHandler, "date_time_string", lambda _: formatdate(time.time() + lead, usegmt=True)
+    )
+    daemon.document["ready_at"] = format_time(time.time() + lead - 1800)
+    assert invoke("extend", "a", "--for", "2h").exit_code == 0
+    assert json.loads(daemon.sent)["time_limit"] == pytest.approx(1800 + 7200, abs=120)
 
 
 def test_use_is_shown_where_it_is_known(daemon):

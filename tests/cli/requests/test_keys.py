@@ -2,18 +2,8 @@
 
 import pytest
 
-from nodemanager.config.load import read_config
-from nodemanager.daemon.local import running_locally
-from tests.cli.running import SIZES, invoke, invoke_for_json
+from tests.cli.running import invoke, invoke_for_json
 from tests.support.ssh_keygen import make_key
-
-
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    path = tmp_path_factory.mktemp("config") / "local.ini"
-    path.write_text(SIZES)
-    with running_locally(read_config(path), port=0) as running:
-        yield running.daemon.url
 
 
 @pytest.fixture

@@ -5,21 +5,11 @@ from functools import partial
 import pytest
 
 from nodemanager.cli.client.http import Client
-from nodemanager.config.load import read_config
-from nodemanager.daemon.local import running_locally
 from nodemanager.embedded.agent import made_up_host_key
-from tests.cli.running import SIZES, invoke, invoke_for_json
+from tests.cli.running import invoke, invoke_for_json
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    path = tmp_path_factory.mktemp("config") / "local.ini"
-    path.write_text(SIZES)
-    with running_locally(read_config(path), port=0) as running:
-        yield running.daemon.url
 
 
 def test_a_finished_job_is_listed_and_its_output_is_shown_as_plain_text(url):
