@@ -20,6 +20,7 @@ export const budgets = new ListPanel("budgets", 5, {
   noun: "budgets",
   item: "budget",
   query: { limit: 5 },
+  search: { label: "Filter budgets", hint: "Filter by team" },
   draw: (rows) => table(COLUMNS, rows, (budget) => budget.role),
   drawEmpty: () => empty("No budgets are set", element("code", {}, "nodemanager budgets set TEAM 500 --period month")),
 });

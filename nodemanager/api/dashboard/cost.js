@@ -4,6 +4,7 @@ import { pathOf } from "./api.js";
 import { element, render } from "./dom.js";
 import { day, dollars, hour, number, utcDay } from "./format.js";
 import { Pager } from "./pager.js";
+import { sectionOf } from "./section.js";
 import { bar, empty, name, table } from "./widgets.js";
 
 const PARTS = { instance: "Instances", volumes: "Volumes", idle: "Idle" };
@@ -16,7 +17,7 @@ const PERIODS = {
   day: { count: 30, since: "30d", heading: "Day (UTC)", brief: utcDay, full: utcDay },
 };
 
-const section = document.getElementById("cost");
+const section = sectionOf("cost");
 const choice = section.querySelector("select");
 const pager = new Pager(section);
 

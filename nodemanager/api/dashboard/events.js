@@ -3,9 +3,10 @@
 import { pathOf } from "./api.js";
 import { element, render } from "./dom.js";
 import { clock, day } from "./format.js";
+import { sectionOf } from "./section.js";
 import { empty, name, sentence } from "./widgets.js";
 
-const section = document.getElementById("events");
+const section = sectionOf("events");
 
 export const events = {
   section,

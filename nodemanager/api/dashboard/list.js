@@ -1,8 +1,9 @@
 // A panel that shows one page of a list. The daemon filters and pages, so the browser never holds more than that.
 
 import { pathOf } from "./api.js";
-import { render } from "./dom.js";
+import { element, render } from "./dom.js";
 import { Pager } from "./pager.js";
+import { sectionOf } from "./section.js";
 import { empty } from "./widgets.js";
 
 const TYPING_MILLISECONDS = 250;
@@ -13,11 +14,15 @@ export class ListPanel {
   #typing;
 
   /**
-   * `list` has the API's `noun`, the page's word for one `item`, a fixed `query`, and `draw(rows)` and `drawEmpty()`,
-   * which make the content. It may have `noMatch`, the advice for a filter that finds nothing.
+   * `list` has the API's `noun`, the page's word for one `item`, a fixed `query`, the `label` and `hint` of its
+   * `search` box, and `draw(rows)` and `drawEmpty()`, which make the content. It may have `noMatch`, the advice for a
+   * filter that finds nothing.
    */
   constructor(id, seconds, list) {
-    this.section = document.getElementById(id);
+    this.section = sectionOf(id);
+    const { label, hint } = list.search;
+    const box = { type: "search", "aria-label": label, placeholder: hint, maxlength: 256, autocomplete: "off" };
+    this.section.querySelector(".heading").append(element("input", box));
     this.seconds = seconds;
     this.#list = list;
     this.#pager = new Pager(this.section);

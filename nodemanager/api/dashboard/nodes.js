@@ -10,6 +10,7 @@ export const nodes = new ListPanel("nodes", 3, {
   noun: "nodes",
   item: "node",
   query: { limit: 20 },
+  search: { label: "Filter nodes", hint: "Filter by id, team or size" },
   draw(page) {
     const largest = Math.max(...page.map((node) => node.instance_storage_bytes + volumeBytes(node)));
     return table(columns(largest), page, (node) => node.id);

@@ -3,9 +3,10 @@
 import { pathOf } from "./api.js";
 import { element, render } from "./dom.js";
 import { RESOURCES, dollars, dotted, number, percent } from "./format.js";
+import { sectionOf } from "./section.js";
 import { aside, meter, sentence, state } from "./widgets.js";
 
-const section = document.getElementById("overview");
+const section = sectionOf("overview");
 const place = document.getElementById("place");
 const notices = document.getElementById("notices");
 

@@ -21,6 +21,7 @@ export const requests = new ListPanel("requests", 3, {
   noun: "requests",
   item: "request",
   query: { limit: 10 },
+  search: { label: "Search requests", hint: "Search id or team" },
   draw: (rows) => table(COLUMNS, rows, (request) => request.id),
   drawEmpty: () => empty("No requests are running", "A search also finds those that wait or have ended."),
 });

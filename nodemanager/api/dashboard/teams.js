@@ -16,6 +16,7 @@ export const teams = new ListPanel("teams", 4, {
   noun: "roles",
   item: "team",
   query: { limit: 10 },
+  search: { label: "Filter teams", hint: "Filter by name" },
   draw(roles) {
     const listed = new Set(roles.map((role) => role.name));
     return [table(columns(listed), roles, (role) => role.name), element("p.aside.footnote", {}, SHARE_RULE)];

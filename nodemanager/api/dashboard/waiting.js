@@ -11,6 +11,7 @@ export const waiting = new ListPanel("waiting", 3, {
   noun: "requests",
   item: "request",
   query: { state: "waiting", limit: 5 },
+  search: { label: "Filter waiting requests", hint: "Filter by id or team" },
   draw: (requests) => element("ul", {}, requests.map(item)),
   drawEmpty: () => empty("Nothing is waiting", "A request that has no room yet is listed here, with the reason."),
   noMatch: "It may have started or ended. The search under Requests finds those too.",
