@@ -62,7 +62,7 @@ def edits_for(comments: Sequence[JobComment], reasons: Mapping[str, str]) -> Ite
 
 
 def make_edit(scheduler: SchedulerSettings, edit: Edit) -> None:
-    """Raises SchedulerError, as when the job has just ended."""
+    """Change a comment. Raises SchedulerError, as when the job has just ended."""
     run_command(scheduler, "scontrol", "update", f"JobId={edit.target}", f"AdminComment={edit.text}")
 
 

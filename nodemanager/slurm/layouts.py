@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 from nodemanager.model.partitions import COMMON_FEATURE
@@ -12,8 +11,8 @@ from nodemanager.model.requests import Needs
 from nodemanager.model.scheduler import Layout, Part
 from nodemanager.model.settings import Pool, Settings
 from nodemanager.model.sizes import Size
-from nodemanager.planning.offers import all_offers
 from nodemanager.slurm.constraints import types_that_meet
+from nodemanager.slurm.lineups import Lineup, Lineups, Machine, copies_on, holds, least_price
 from nodemanager.slurm.needs import Amounts, Memory, Tasks, divide_up
 from nodemanager.slurm.notation import GPU_GRES, SCRATCH_GRES
 
@@ -33,37 +32,10 @@ class Bounds(NamedTuple):
     heeds_tasks_per_socket: bool = False
 
 
-class _Machine(NamedTuple):
-    price: float
-    cores: int
-    ram_bytes: int
-    scratch_bytes: int
-    gpus: int
-
-
-@dataclass(frozen=True, eq=False)
-class _Lineup:
-    """The sizes on which a job takes the same amounts, because they have as many threads to a core, or fewer."""
-
-    threads: int
-    sizes: tuple[str, ...]  # as Needs has them
-    machines: list[_Machine]  # cheapest first
-    is_shared: bool  # several jobs could fill one of these
-
-    @cached_property
-    def largest(self) -> list[_Machine]:
-        """The machines that no other matches in every way."""
-        largest: list[_Machine] = []
-        for machine in sorted(self.machines, key=lambda machine: machine[1:], reverse=True):
-            if not any(_holds(other, Amounts(*machine[1:])) for other in largest):
-                largest.append(machine)
-        return largest
-
-
 class _Spread(NamedTuple):
     nodes: int
     price: float
-    lineup: _Lineup
+    lineup: Lineup
     full: Amounts
     last: Amounts  # the last node has the tasks that are left over
 
@@ -99,15 +71,11 @@ class Spreader:
             self._least = max(self._least, divide_up(tasks.count, tasks.per_node))
             self._most = min(self._most, self._least)
 
-        kind = self._needs(Amounts(0, 0, 0, int(GPU_GRES in tasks.gres_names)), _Lineup(1, pool.sizes, [], True))
-        offers = all_offers(kind, sizes)
-        self._prices = dict(zip((size.id for size in offers.sizes), offers.price.tolist(), strict=True))
-        self._offered = offers.sizes
-        self._suited = [size for size in offers.sizes if self._has_topology(size)]
+        kind = self._needs(Amounts(0, 0, 0, int(GPU_GRES in tasks.gres_names)), Lineup(1, pool.sizes, [], True))
+        self._lineups = Lineups(tasks, pool, kind, sizes, bounds.shared_cpus_per_node)
         self._refusal = self._why_never(types)
-        self._lineups: dict[int, list[_Lineup]] = {}
         # Most jobs have one node and nothing to choose.
-        lineups = self._lineups_for(Memory(0, 0, 0))
+        lineups = self._lineups.for_memory(Memory(0, 0, 0))
         is_free = min(bounds.cpus_per_node, bounds.shared_cpus_per_node, bounds.ram_mib_per_node) == math.inf
         is_plain = is_free and self._most == len(lineups) == 1 and not (self._refusal or tasks.whole_node)
         self._only_lineup = lineups[0] if is_plain else None
@@ -117,9 +85,9 @@ class Spreader:
         if lineup := self._only_lineup:
             amounts = self._tasks.on_node(memory, self._tasks.count, 1, lineup.threads, self._bounds.by_core)
             return (Layout((Part(self._needs(amounts, lineup), 1),)),)
-        lineups, refusal = self._lineups_for(memory), self._refusal
+        lineups, refusal = self._lineups.for_memory(memory), self._refusal
         if not lineups:
-            lineups = self._lineups_for(Memory(0, 0, 0))
+            lineups = self._lineups.for_memory(Memory(0, 0, 0))
             refusal = refusal or (
                 "With --exclusive it gets every CPU of a node, and no size has its --mem-per-cpu for them all. "
                 "Use --mem instead."
@@ -146,8 +114,8 @@ class Spreader:
                 f"It needs {tasks.sockets_per_node} sockets on a node, and EC2 doesn't say which instance types have "
                 "more than one. Drop --sockets-per-node, or name such a type with --constraint."
             )
-        if self._offered and not self._suited:
-            if tasks.threads_per_core > max(size.threads_per_core for size in self._offered):
+        if self._lineups.offered and not self._lineups.suited:
+            if tasks.threads_per_core > max(size.threads_per_core for size in self._lineups.offered):
                 return f"No size of partition {self._pool.name} has {tasks.threads_per_core} threads to a core."
             return f"No size of partition {self._pool.name} has {tasks.cores_per_socket} cores to a socket."
         least = max(self._least, divide_up(tasks.count, self._most_here))
@@ -155,41 +123,7 @@ class Spreader:
             return f"It needs {least} nodes, and may have at most {counted(int(self._most), 'node')}."
         return None
 
-    def _has_topology(self, size: Size) -> bool:
-        tasks = self._tasks
-        cores = max(tasks.cores_per_socket, 1) * max(tasks.sockets_per_node, 1)
-        return size.threads_per_core >= tasks.threads_per_core and size.cores // size.threads_per_core >= cores
-
-    def _lineups_for(self, memory: Memory) -> list[_Lineup]:
-        # A job that has a whole node is given all its CPUs, and --mem-per-cpu for each of them.
-        mib_per_cpu = memory.per_cpu_mib if self._tasks.whole_node and not self._tasks.mib_per_gpu else 0
-        if mib_per_cpu not in self._lineups:
-            roomy = [size for size in self._suited if size.ram_bytes >= size.cores * mib_per_cpu * MIB]
-            self._lineups[mib_per_cpu] = list(self._line_up(roomy)) if roomy or not self._suited else []
-        return self._lineups[mib_per_cpu]
-
-    def _line_up(self, sizes: list[Size]) -> Iterator[_Lineup]:
-        # Jobs can't fill a node that has more CPUs than their partition may use, so such a node is counted for one.
-        small = [size for size in sizes if size.cores <= self._bounds.shared_cpus_per_node]
-        if small or not sizes:
-            yield from self._by_threads(small, is_shared=True)
-        if len(small) < len(sizes):
-            yield from self._by_threads(sizes, is_shared=False)
-
-    def _by_threads(self, sizes: list[Size], is_shared: bool) -> Iterator[_Lineup]:
-        tasks = self._tasks
-        counts = sorted({size.threads_per_core for size in sizes}) or [1]
-        always_whole_cores = tasks.cpus_each % counts[-1] == 0 and not (tasks.threads_per_core or tasks.per_core)
-        for threads in counts[-1:] if always_whole_cores else counts:
-            members = [size for size in sizes if size.threads_per_core <= threads]
-            names = self._pool.sizes if len(members) == len(self._offered) else tuple(size.id for size in members)
-            machines = (
-                _Machine(self._prices[size.id], size.cores, size.ram_bytes, size.most_scratch_bytes, size.gpus)
-                for size in members
-            )
-            yield _Lineup(threads, names, sorted(machines), is_shared)
-
-    def _spreads(self, lineups: Iterable[_Lineup], memory: Memory, compare_prices: bool) -> Iterator[_Spread]:
+    def _spreads(self, lineups: Iterable[Lineup], memory: Memory, compare_prices: bool) -> Iterator[_Spread]:
         count = self._tasks.count
         for lineup in lineups:
             machines = lineup.machines if compare_prices else lineup.largest
@@ -207,12 +141,12 @@ class Spreader:
                 if may_be and (spread := self._spread(memory, lineup, machines, nodes, here)):
                     yield spread
 
-    def _tasks_that_fit(self, machine: _Machine, memory: Memory, lineup: _Lineup) -> int:
+    def _tasks_that_fit(self, machine: Machine, memory: Memory, lineup: Lineup) -> int:
         """Return the most tasks that a machine holds. What the whole job shares out, such as --gpus, is left aside."""
 
         def fits(here: int) -> bool:
             amounts = self._amounts(memory, here, self._tasks.count, lineup)
-            return _holds(machine, amounts) and not self._past_bounds(memory, here, self._tasks.count)
+            return holds(machine, amounts) and not self._past_bounds(memory, here, self._tasks.count)
 
         low, high = 0, min(self._most_here, machine.cores // self._tasks.cpus_each)
         if high == 1 or (high and fits(high)):  # the caller tries the answer in any case
@@ -222,21 +156,19 @@ class Spreader:
             low, high = (middle, high) if fits(middle) else (low, middle)
         return low
 
-    def _spread(
-        self, memory: Memory, lineup: _Lineup, machines: list[_Machine], nodes: int, here: int
-    ) -> _Spread | None:
+    def _spread(self, memory: Memory, lineup: Lineup, machines: list[Machine], nodes: int, here: int) -> _Spread | None:
         last = full = self._amounts(memory, here, nodes, lineup)
         if self._past_bounds(memory, here, nodes):
             return None
         if nodes == 1:
             is_shared = lineup.is_shared and full.ram_bytes and not self._tasks.whole_node
             crowd = self._crowd if is_shared else 1
-            prices = (each.price / min(crowd, _copies_on(each, full)) for each in machines if _holds(each, full))
+            prices = (each.price / min(crowd, copies_on(each, full)) for each in machines if holds(each, full))
             price = min(prices, default=math.inf)
         else:
             if not (self._tasks.per_node or self._tasks.named_nodes):
                 last = self._amounts(memory, max(self._tasks.count - here * (nodes - 1), 1), nodes, lineup)
-            price = _cheapest(machines, full) * (nodes - 1) + _cheapest(machines, last)
+            price = least_price(machines, full) * (nodes - 1) + least_price(machines, last)
         return _Spread(nodes, price, lineup, full, last) if price < math.inf else None
 
     def _best_first(self, spreads: list[_Spread]) -> list[_Spread]:
@@ -255,7 +187,7 @@ class Spreader:
             return Layout((Part(full, spread.nodes - len(self._tasks.named_nodes)),))
         return Layout((Part(full, spread.nodes - 1), Part(self._needs(spread.last, spread.lineup), 1)))
 
-    def _amounts(self, memory: Memory, here: int, nodes: int, lineup: _Lineup) -> Amounts:
+    def _amounts(self, memory: Memory, here: int, nodes: int, lineup: Lineup) -> Amounts:
         return self._tasks.on_node(memory, here, nodes, lineup.threads, self._bounds.by_core)
 
     def _past_bounds(self, memory: Memory, here: int, nodes: int) -> str | None:
@@ -270,7 +202,7 @@ class Spreader:
             return f"It needs more memory on one node than the {bounds.ram_mib_per_node:.0f} MiB that Slurm allows it."
         return None
 
-    def _needs(self, amounts: Amounts, lineup: _Lineup) -> Needs:
+    def _needs(self, amounts: Amounts, lineup: Lineup) -> Needs:
         pool = self._pool
         return Needs(
             *amounts,
@@ -283,20 +215,3 @@ class Spreader:
             instance_types=self._types,
             excluded=self._excluded,
         )
-
-
-def _holds(machine: _Machine, amounts: Amounts) -> bool:
-    return (
-        amounts.cores <= machine.cores
-        and amounts.ram_bytes <= machine.ram_bytes
-        and amounts.scratch_bytes <= machine.scratch_bytes
-        and amounts.gpus <= machine.gpus
-    )
-
-
-def _cheapest(machines: Iterable[_Machine], amounts: Amounts) -> float:
-    return next((machine.price for machine in machines if _holds(machine, amounts)), math.inf)
-
-
-def _copies_on(machine: _Machine, amounts: Amounts) -> int:
-    return min(int(has // wanted) for has, wanted in zip(machine[1:], amounts, strict=True) if wanted)

@@ -80,12 +80,12 @@ class Tasks:
         cores = cpus = max(here * self.cpus_each, self.least_cpus_per_node, gpus * self.cpus_per_gpu)
         if threads > 1:
             usable = min(self.threads_per_core or threads, threads)
-            whole_cores = -(-cpus // usable)
+            whole_cores = divide_up(cpus, usable)
             if self.per_core:
                 whole_cores = max(whole_cores, divide_up(here, self.per_core) * divide_up(self.cpus_each, usable))
             cores, cpus = whole_cores * threads, whole_cores * usable if by_core else cpus
         ram_mib = gpus * self.mib_per_gpu or memory.per_node_mib or memory.per_cpu_mib * cpus
-        return Amounts(cores, ram_mib * MIB, max(scratch_gib, -(-memory.tmp_mib // 1024)) * GIB, gpus)
+        return Amounts(cores, ram_mib * MIB, max(scratch_gib, divide_up(memory.tmp_mib, 1024)) * GIB, gpus)
 
     def _gres(self, name: str, here: int, nodes: int) -> int:
         for_job = divide_up(self.gres_per_job.get(name, 0), nodes)
@@ -99,7 +99,7 @@ class TaskReader:
         self._known: dict[object, Tasks] = {}
 
     def read(self, job: JobRecord) -> Tasks:
-        """Raises ValueError if the record makes no sense."""
+        """Return a job's tasks. Raises ValueError if the record makes no sense."""
         least_nodes = number(job.node_count) or 1
         if least_nodes > 1 and not job.nodes:
             # A pending job's node count is Slurm's guess, which for `-N 1-4` is 4.

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from enum import Enum
 
 from nodemanager.model.scheduler import Orders, SchedulerError
 from nodemanager.model.settings import SchedulerSettings
@@ -19,24 +20,34 @@ _CLEAR = ("update", "State=DOWN", f"Reason={OUR_REASON} it is allocated to no jo
 _DELETE = ("delete",)
 # Such a node has no feature, so it is in no partition. Slurm doesn't list or ping it, but knows its name.
 _KEEP_NAME = ("create", "State=FUTURE")
-_UNKNOWN_NODE = "Invalid node"
-_BUSY_NODE = "nodes are busy"
+
+
+class _Refusal(Enum):
+    """Why scontrol has refused a node. Its exit status is 1 for all, so each value is the words to look for."""
+
+    UNKNOWN_NODE = "Invalid node"
+    BUSY_NODE = "nodes are busy"
+    OTHER = ""
 
 
 def carry_out(scheduler: SchedulerSettings, orders: Orders) -> frozenset[str]:
     """Give the orders, and return those of the names to forget that Slurm no longer has."""
-    refusals = _tell(scheduler, _DELETE, orders.forget)
-    forgotten = frozenset(name for name in orders.forget if _UNKNOWN_NODE in refusals.get(name, _UNKNOWN_NODE))
+    forgotten = frozenset(_gone(orders.forget, _tell(scheduler, _DELETE, orders.forget)))
     _tell(scheduler, _UNDRAIN, orders.undrain)
     _tell(scheduler, _DRAIN, orders.drain)
     _tell(scheduler, _SET_DOWN, orders.abandon)
     leaving = orders.remove + orders.abandon
     refusals = _tell(scheduler, _DELETE, leaving)
-    _tell(scheduler, _KEEP_NAME, [name for name in leaving if _UNKNOWN_NODE in refusals.get(name, _UNKNOWN_NODE)])
+    _tell(scheduler, _KEEP_NAME, _gone(leaving, refusals))
     for name in orders.remove:
-        if _BUSY_NODE in refusals.get(name, "") and _is_allocated_to_no_job(scheduler, name):
+        if refusals.get(name) is _Refusal.BUSY_NODE and _is_allocated_to_no_job(scheduler, name):
             _tell(scheduler, _CLEAR, [name])  # the next order to remove it will work
     return forgotten
+
+
+def _gone(names: Sequence[str], refusals: dict[str, _Refusal]) -> list[str]:
+    """Return the names that Slurm has just deleted, or did not have."""
+    return [name for name in names if refusals.get(name) in (None, _Refusal.UNKNOWN_NODE)]
 
 
 def _is_allocated_to_no_job(scheduler: SchedulerSettings, name: str) -> bool:
@@ -53,23 +64,24 @@ def _is_allocated_to_no_job(scheduler: SchedulerSettings, name: str) -> bool:
     return is_closed_and_empty and not jobs.strip()
 
 
-def _tell(scheduler: SchedulerSettings, action: Sequence[str], names: Sequence[str]) -> dict[str, str]:
-    """Apply one action to these nodes, and return the error for each that it failed on."""
-    refusals: dict[str, str] = {}
+def _tell(scheduler: SchedulerSettings, action: Sequence[str], names: Sequence[str]) -> dict[str, _Refusal]:
+    """Apply one action to these nodes, and return the refusal of each that it failed on."""
+    refusals: dict[str, _Refusal] = {}
     for start in range(0, len(names), _NAMES_PER_CALL):
         refusals |= _tell_once(scheduler, action, names[start : start + _NAMES_PER_CALL])
     return refusals
 
 
-def _tell_once(scheduler: SchedulerSettings, action: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+def _tell_once(scheduler: SchedulerSettings, action: Sequence[str], names: Sequence[str]) -> dict[str, _Refusal]:
     verb, *changes = action
     arguments = (verb, f"NodeName={','.join(names)}", *changes)
     try:
         run_command(scheduler, "scontrol", *arguments)
     except SchedulerError as error:
-        if len(names) > 1 and any(refusal in str(error) for refusal in (_UNKNOWN_NODE, _BUSY_NODE)):
+        refusal = next(each for each in _Refusal if each.value in str(error))
+        if len(names) > 1 and refusal is not _Refusal.OTHER:
             # Slurm may stop at the name that it refuses. Any other failure would only repeat, slowly, for each name.
-            return {name: text for one in names for name, text in _tell_once(scheduler, action, [one]).items()}
+            return {name: why for one in names for name, why in _tell_once(scheduler, action, [one]).items()}
         log.warning("scontrol %s: %s", " ".join(arguments), error)
-        return dict.fromkeys(names, str(error))
+        return dict.fromkeys(names, refusal)
     return {}

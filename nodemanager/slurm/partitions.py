@@ -47,7 +47,7 @@ class Reservation:
 
 
 def read_partitions(text: str) -> dict[str, Partition]:
-    """Raises ValueError if the text makes no sense."""
+    """Read the partitions, by name. Raises ValueError if the text makes no sense."""
     return {
         fields["PartitionName"]: Partition(
             state=fields.get("State", "UP"),
@@ -71,7 +71,7 @@ def read_partitions(text: str) -> dict[str, Partition]:
 
 
 def read_reservations(text: str) -> dict[str, Reservation]:
-    """Raises ValueError if the text makes no sense. Slurm prints this machine's local time."""
+    """Read the reservations, whose times are this machine's local ones. Raises ValueError for nonsense."""
     reservations = {}
     for name, start, end, rest in re.findall(r"^ReservationName=(.*?) StartTime=(\S+) EndTime=(\S+)(.*)", text, re.M):
         fields = read_fields(rest)

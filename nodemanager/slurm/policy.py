@@ -15,7 +15,7 @@ _Read = TypeVar("_Read")
 
 
 class Policy:
-    """`run` runs a Slurm command. A rule that can't be read is taken to allow everything, but for accounts' limits."""
+    """A site's rules, read through `run`. One that can't be read allows everything, but for accounts' limits."""
 
     def __init__(self, run: Callable[..., bytes]) -> None:
         self._run = run

@@ -20,7 +20,7 @@ _YEAR_MINUTES = 525_600  # what Slurm assumes of a job with no time limit
 
 
 class Terms:
-    """`job` is any job of that user, account and QOS, and `running` is how many jobs the user has running."""
+    """The terms for all jobs with the user, account and QOS of `job`. That user has `running` jobs running."""
 
     def __init__(self, job: JobRecord, name: str, policy: Policy, running: int, now: float) -> None:
         self._name, self._policy, self._qos, self._now = name, policy, job.qos, now

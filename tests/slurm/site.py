@@ -29,12 +29,12 @@ sizes = fitted
 
 [Partition fixed]
 sizes = roomy
-
+"""
+_SLURM = """
 [Slurm]
 conf = {cluster.conf}
 bin_dir = {cluster.bin_dir}
 poll_time = 0.3s
-hide_threads = true
 """
 # One release for each way: from the image, and from the controller.
 _WHERE_NODES_GET_THEIR_CONF = {"22.05": "", "24.11": "controller = head"}
@@ -56,12 +56,22 @@ def configure(cluster, config_path, lines="", default=None):
 
 
 @contextmanager
-def running_site(version, folder, sections=_SECTIONS, set_up=configure, idle_timeout="1s", conf_in_image=False):
-    """`set_up(cluster, config_path)` writes Slurm's files and starts it."""
+def running_site(
+    version,
+    folder,
+    sections=_SECTIONS,
+    set_up=configure,
+    idle_timeout="1s",
+    conf_in_image=False,
+    slurm_keys="hide_threads = true",
+):
+    """`set_up(cluster, config_path)` writes Slurm's files and starts it. `slurm_keys` are added to [Slurm]."""
     with ExitStack() as stack:
         cluster = stack.enter_context(new_cluster(version))
         cloud = stack.enter_context(FaultyCloud())
-        sections = sections.format(cluster=cluster) + ("" if conf_in_image else _WHERE_NODES_GET_THEIR_CONF[version])
+        sections = f"{sections}{_SLURM}{slurm_keys}\n".format(cluster=cluster) + (
+            "" if conf_in_image else _WHERE_NODES_GET_THEIR_CONF[version]
+        )
         cluster.conf.touch()  # the daemon's config names it
         daemon = stack.enter_context(
             DaemonProcess(folder, cloud, sizes=sections, daemon=f"idle_timeout = {idle_timeout}")

@@ -7,14 +7,7 @@ from tests.slurm.cluster import USER_ID
 from tests.slurm.site import running_site
 from tests.support.waiting import wait_for
 
-_SLURM = """
-[Slurm]
-conf = {cluster.conf}
-bin_dir = {cluster.bin_dir}
-sizes_file = {cluster.folder}/sizes
-poll_time = 0.3s
-hide_threads = true
-"""
+_SLURM_KEYS = "sizes_file = {cluster.folder}/sizes\nhide_threads = true"
 # Each step ends only once it has seen the other, so they must run together.
 _PAIR = """
 meet() {{ srun -n1 -c1 --exact --mem=100 $3 /bin/sh -c "touch $1; until [ -e $2 ]; do sleep 0.1; done"; }}
@@ -25,7 +18,9 @@ wait $! && touch {name}.met
 
 def site_with(version, folder, sections, set_up):
     """Its nodes stay from one test to the next."""
-    return running_site(version, folder, sections + _SLURM, set_up, idle_timeout="10m", conf_in_image=True)
+    return running_site(
+        version, folder, sections, set_up, idle_timeout="10m", conf_in_image=True, slurm_keys=_SLURM_KEYS
+    )
 
 
 def as_user(cluster, *command):

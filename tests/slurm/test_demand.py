@@ -32,11 +32,6 @@ sizes = small
 
 [Partition strict]
 sizes = small
-
-[Slurm]
-conf = {cluster.conf}
-bin_dir = {cluster.bin_dir}
-poll_time = 0.3s
 """
 
 
@@ -47,7 +42,7 @@ def site(request, tmp_path_factory):
     def set_up(cluster, config_path):
         configure(cluster, config_path, start_accounting(cluster) if accounting else "")
 
-    with running_site(request.param, tmp_path_factory.mktemp("site"), SECTIONS, set_up) as site:
+    with running_site(request.param, tmp_path_factory.mktemp("site"), SECTIONS, set_up, slurm_keys="") as site:
         if accounting:
             sacctmgr(site.cluster, "add qos one MaxJobsPerUser=1")
             sacctmgr(site.cluster, "add account lab")

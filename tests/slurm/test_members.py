@@ -42,12 +42,6 @@ sizes = roomy
 
 [Partition fixed]
 sizes = roomy
-
-[Slurm]
-conf = {cluster.conf}
-bin_dir = {cluster.bin_dir}
-poll_time = 0.3s
-hide_threads = true
 """
 
 

@@ -19,11 +19,6 @@ price = 0.20
 
 [Partition cloud]
 default_scratch = 30G
-
-[Slurm]
-conf = {cluster.conf}
-bin_dir = {cluster.bin_dir}
-poll_time = 0.3s
 """
 WHERE = "echo $TMPDIR $(df --block-size=1 --output=avail $TMPDIR | tail -n 1) $(squeue -hj $SLURM_JOB_ID -o %b)"
 PLAIN_RULE = f"""
@@ -35,7 +30,7 @@ rule plain:
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with running_site("22.05", tmp_path_factory.mktemp("site"), SECTIONS) as running:
+    with running_site("22.05", tmp_path_factory.mktemp("site"), SECTIONS, slurm_keys="") as running:
         yield running
         print(running.cluster.logs())
 
