@@ -35,7 +35,7 @@ class PartlySoundError(ConfigError):
 
 
 def read_config(path: Path, *, to_run: bool = False) -> Config:
-    """Raises ConfigError with every mistake. With `to_run`, what only the daemon needs is required too."""
+    """Read a config, or raise ConfigError with every mistake. `to_run` also requires what only the daemon needs."""
     notes = Notes(path)
     files = NamedFiles(notes, to_run=to_run)
     sections = Sections(without_arvados_settings(_read_written(path, notes), notes), notes)

@@ -63,7 +63,7 @@ class Sections:
 
 
 def profile_name(written: str) -> str:
-    """`default` is our word rather than an ID, so its case doesn't matter."""
+    """Return a profile's name. `default` is our word rather than an ID, so its case doesn't matter."""
     return Profile().name if written.lower() == Profile().name else written
 
 

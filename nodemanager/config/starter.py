@@ -95,7 +95,7 @@ class StarterError(ValueError):
 
 
 def starter_config(given: Mapping[str, Sequence[str]], arch: str, priced_types: Collection[str]) -> str:
-    """`given` has the values by key. `priced_types` are those whose price is known offline. Raises StarterError."""
+    """Return a config with the `given` values, or raise StarterError. `priced_types` have a price offline."""
     lines = {key: _line(key, given.get(key, ())) for key in _KEYS}
     general = [*(f"{family}.*xlarge" for family in _FAMILIES[arch]), *_FURTHER_PATTERNS[arch]]
     small = [f"{family}.large" for family in _FAMILIES[arch]]

@@ -19,7 +19,7 @@ _NOT_MISSPELT = {"disks"}  # the API's field for imports, and no attempt at `dis
 
 
 def folded(name: str) -> str:
-    """`Time Limit`, `time-limit` and `timeLimit` are one name."""
+    """Fold a name, so that `Time Limit`, `time-limit` and `timeLimit` are one."""
     return re.sub(r"[\W_]", "", name).lower()
 
 

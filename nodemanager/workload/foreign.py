@@ -20,7 +20,7 @@ _LOOKED_AT = 2000  # characters of a line
 
 
 def refuse_foreign(source: Source, lines: Lines) -> None:
-    """Call this only for a file that has no header of ours."""
+    """Refuse a file with no header of ours if it is in a format that we recognise."""
     top = [line[:_LOOKED_AT] for line in lines.top(HEADER_WITHIN) if not line.isspace()]
     for pattern, option in ((_SLURM_JSON, "--json"), (_SLURM_YAML, "--yaml")):
         if pattern.match("".join(top)):

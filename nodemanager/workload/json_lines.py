@@ -16,6 +16,11 @@ def is_json(lines: Lines) -> bool:
     return first.startswith(("{", "[{")) or first in ("[", "[]")
 
 
+def has_json_objects(lines: Lines) -> bool:
+    """Whether any line is an object. Under a comment or a title, a file of those is JSON Lines still."""
+    return any(line.startswith('{"') for line in lines)
+
+
 def json_rows(
     source: Source, lines: Lines, fields: Collection[str], parse_float: Callable[[str], object] = float
 ) -> Iterator[tuple[int, dict[str, object]]]:

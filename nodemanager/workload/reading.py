@@ -10,7 +10,7 @@ from nodemanager.model.job_fields import JOB_FIELDS, FieldsError, job_from_field
 from nodemanager.model.quantities import MAX_SECONDS, parse_seconds
 from nodemanager.model.requests import Job, TracedJob
 from nodemanager.workload.foreign import refuse_foreign
-from nodemanager.workload.json_lines import is_json, json_rows
+from nodemanager.workload.json_lines import has_json_objects, is_json, json_rows
 from nodemanager.workload.lines import Lines
 from nodemanager.workload.sacct.columns import SACCT_FIELDS
 from nodemanager.workload.sacct.fixed_width import find_fixed_header
@@ -48,7 +48,7 @@ def read_requests(path: Path | str, warn: Callable[[str], None] = lambda note: N
 
 
 def read_trace(path: Path | str) -> Trace:
-    """Raises WorkloadError."""
+    """Read a trace of jobs. Raises WorkloadError."""
     source = Source(path)
     lines = source.read_lines()
     header = _header(source, lines)
@@ -62,7 +62,7 @@ def read_trace(path: Path | str) -> Trace:
 
 
 def _header(source: Source, lines: Lines) -> Header | None:
-    """None for JSON Lines."""
+    """Find the header, or return None for JSON Lines."""
     if is_json(lines):
         refuse_foreign(source, lines)
         return None
@@ -71,8 +71,7 @@ def _header(source: Source, lines: Lines) -> Header | None:
     header = find_fixed_header(source, lines) or find_header(lines, (*_FIELDS, *_TIMES, *SACCT_FIELDS))
     if header is None or not (is_sacct(header) or {"id", "cores"} <= set(header.keys)):
         refuse_foreign(source, lines)
-    # Objects under a comment or a title are JSON Lines still, whose reader names the line that is not JSON.
-    if header is None and not any(line.startswith('{"') for line in lines):
+    if header is None and not has_json_objects(lines):
         advice = "it needs a row of column names, like id,cores,ram,scratch, or sacct's own (leave out --noheader)"
         source.give_up(None, f"has no header; {advice}")
     return header
@@ -108,7 +107,7 @@ def _jobs(source: Source, rows: _Rows, more: _Readers) -> Iterator[tuple[Job, di
 
 
 def _seconds(value: object, most: int) -> float:
-    """Unlike a time limit, this may be zero."""
+    """Read a time that, unlike a time limit, may be zero."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("must be seconds")
     text = f"{value:f}" if isinstance(value, float) else str(value)

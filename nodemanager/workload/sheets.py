@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from nodemanager.workload.columns import folded
-from nodemanager.workload.json_lines import is_json, json_names, json_rows
+from nodemanager.workload.json_lines import has_json_objects, is_json, json_names, json_rows
 from nodemanager.workload.lines import Lines
 from nodemanager.workload.source import Source
 from nodemanager.workload.tables import DELIMITERS, TOTALS, Header, cells_under, find_header, table_rows
@@ -32,7 +32,7 @@ def read_sheet(source: Source, fields: Collection[str], wanted: Collection[str])
         source.note(f"lines that begin with '# ' or '```' are skipped, the first being line {skipped}")
     if all(map(str.isspace, lines)):
         source.give_up(None, "is empty")
-    if is_json(lines) or any(line.startswith('{"') for line in lines):
+    if is_json(lines) or has_json_objects(lines):
         rows = list(_json_rows(source, lines, fields))
     else:
         rows = list(_table_rows(source, lines, fields, wanted))

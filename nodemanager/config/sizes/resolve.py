@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from nodemanager.config.diagnostics import ConfigError, Mistake
 from nodemanager.config.partitions import check_pools
+from nodemanager.config.sizes.checks import check_against_type, check_arch, check_caps, is_buildable
 from nodemanager.config.sizes.findings import Findings
 from nodemanager.config.sizes.instance_types import count_types, types_of
 from nodemanager.config.sizes.pricing import price_of
@@ -15,12 +16,11 @@ from nodemanager.model.cloud import Subnet
 from nodemanager.model.devices import root_size_gib
 from nodemanager.model.machines import Facts, Image, InstanceType, is_pattern
 from nodemanager.model.prices import Quotes, Tariff
-from nodemanager.model.quantities import GB, MAX_BYTES, MIB, counted, format_bytes
-from nodemanager.model.scratch import UnbuildableError, free_bytes_from, shape_of
+from nodemanager.model.quantities import GB, MAX_BYTES, MIB
+from nodemanager.model.scratch import free_bytes_from
 from nodemanager.model.settings import Settings
 from nodemanager.model.sizes import Estimate, Size
 from nodemanager.model.volumes import Profile
-from nodemanager.planning.usage import Usage, cap_passed
 
 # Jobs get at most this share of the advertised memory. The rest is for the kernel and the node's own services.
 RAM_FOR_JOBS = Fraction(925, 1000)
@@ -41,7 +41,7 @@ class Resolved:
 
 
 def resolve(config: Config, facts: Facts, quotes: Quotes) -> Resolved:
-    """Raises ConfigError with every mistake."""
+    """Work out a config's sizes, or raise ConfigError with every mistake."""
     check_size_count(config, facts)
     findings = Findings(config)
     tariff = tariff_of(config.settings.cloud, facts, quotes)
@@ -49,7 +49,7 @@ def resolve(config: Config, facts: Facts, quotes: Quotes) -> Resolved:
         (section, size) for section in config.sizes for size in _sizes_of(section, facts, quotes, tariff, findings)
     ]
     subnets = _subnets(facts, findings)
-    _check_caps(offered, findings)
+    check_caps(offered, findings)
     if config.sizes and not offered and not findings.mistakes:
         findings.refuse(
             config.sizes[0].line_of("instance_type"),
@@ -85,10 +85,10 @@ def _sizes_of(section: SizeSection, facts: Facts, quotes: Quotes, tariff: Tariff
     for machine in types_of(section, image, facts, quotes, findings):
         price = price_of(section, machine, image, facts, quotes, findings)
         size = _size(section, machine, image, price, findings.config.settings).under(tariff)
-        _check_against_type(section, size, findings)
-        _check_arch(section, size, findings)
+        check_against_type(section, size, findings)
+        check_arch(section, size, findings)
         _note_fallback(section, machine, facts, findings)
-        if _is_buildable(section, size, findings):
+        if is_buildable(section, size, findings):
             sizes.append(size)
     if section.price is not None and len(sizes) > 1:
         findings.warn_at(section, "price", "one price stands for several instance types", f"[Size {section.id}]")
@@ -170,41 +170,6 @@ def _note_fallback(section: SizeSection, machine: InstanceType, facts: Facts, fi
         tell(f"the cloud was not asked, so facts about these come from {source}", machine.name)
 
 
-def _check_against_type(section: SizeSection, size: Size, findings: Findings) -> None:
-    machine = size.instance_type
-    for key, asked, has, shown in (
-        ("cores", size.cores, machine.vcpus, counted(machine.vcpus, "vCPU")),
-        ("ram", size.ram_bytes, machine.memory_bytes, f"{format_bytes(machine.memory_bytes)} of memory"),
-        ("gpus", size.gpus, machine.gpus, counted(machine.gpus, "GPU")),
-    ):
-        if asked > has:
-            message = f"{key} is more than {machine.name} has ({shown})"
-            findings.refuse(section.line_of(key), message, "lower it, leave it out, or choose a larger type")
-
-
-def _check_arch(section: SizeSection, size: Size, findings: Findings) -> None:
-    machine, image = size.instance_type, size.image
-    if section.arch and section.arch != machine.arch:
-        message = f"{machine.name} is {machine.arch}, not {section.arch}"
-        findings.refuse(section.line_of("arch"), message, "leave arch out, or choose another type")
-    elif image and image.arch != machine.arch:
-        message = f"[Size {section.id}] is {machine.arch}, but its image {image.id} is {image.arch}"
-        findings.refuse(section.line_of("image_id"), message, f"give this size an {machine.arch} image_id")
-
-
-def _is_buildable(section: SizeSection, size: Size, findings: Findings) -> bool:
-    """If the least and the most scratch can be built, so can all between."""
-    least_key = "additional_storage" if section.additional_storage_bytes else "scratch"
-    for key, scratch_bytes in ((least_key, size.scratch_bytes), ("max_scratch", size.most_scratch_bytes)):
-        try:
-            shape_of(size, scratch_bytes)
-        except UnbuildableError as error:
-            advice = "ask for less, or choose another type, image or profile (gp3 volumes hold four times gp2's)"
-            findings.refuse(section.line_of(key), f"{size.id} can't be built: {error}", advice)
-            return False
-    return True
-
-
 def _subnets(facts: Facts, findings: Findings) -> tuple[Subnet, ...]:
     config, cloud = findings.config, findings.config.settings.cloud
     for subnet_id in cloud.subnet_ids:
@@ -212,23 +177,3 @@ def _subnets(facts: Facts, findings: Findings) -> tuple[Subnet, ...]:
             message = f"this account has no subnet {subnet_id} in {cloud.region}"
             findings.refuse(config.line_of("Cloud", "subnet_ids"), message, "check the id and the region")
     return tuple(Subnet(name, facts.zones[name]) for name in cloud.subnet_ids if name in facts.zones)
-
-
-def _check_caps(offered: list[tuple[SizeSection, Size]], findings: Findings) -> None:
-    caps = findings.config.settings.daemon.caps
-    kept = Usage()
-    usable = {section.id for section, size in offered if not cap_passed(Usage().plus(shape_of(size)), caps)}
-    for section, size in offered:
-        shape = shape_of(size)
-        if cap := cap_passed(Usage().plus(shape), caps):
-            is_routine = section.id in usable and not section.names_outright(size.instance_type.name)
-            tell = findings.note if is_routine else findings.warn
-            tell(f"even one node of these sizes would pass {cap}, so none will be launched", size.id)
-        kept = kept.plus(shape, size.min_nodes)
-        if cap := cap_passed(kept, caps):
-            advice = "raise the cap or lower min_nodes"
-            if size.id != section.id:
-                advice += ", which applies to each size of a list or pattern"
-            message = f"min_nodes of {size.id} brings the nodes always kept to {kept.nodes}, which passes {cap}"
-            findings.refuse(section.line_of("min_nodes"), message, advice)
-            return

@@ -30,7 +30,7 @@ class WrittenSection:
 
 
 def split_title(title: str) -> tuple[str, str]:
-    """`Size m4.large` and `Size."m4.large"` both give the kind and the name."""
+    """Return the kind and the name in `Size m4.large` or `Size."m4.large"`."""
     kind, *rest = re.split(r"[\s.:]+", title.strip(), maxsplit=1)
     return kind, unquoted("".join(rest))
 

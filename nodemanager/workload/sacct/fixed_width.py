@@ -98,7 +98,7 @@ class _Layout:
         return None
 
     def _cells(self, text: str) -> list[str]:
-        """Empty if the text doesn't line up. A number or a duration that is too wide pushes the rest to the right."""
+        """Cut a row into cells, or none if it doesn't line up. A number that is too wide pushes the rest right."""
         text, cells, shift = text.rstrip(" \n"), [], 0
         for column, (start, end) in zip(self._columns, self._spans, strict=True):
             start, end = start + shift, end + shift

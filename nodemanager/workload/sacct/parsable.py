@@ -209,7 +209,7 @@ def _likeliest(readings: _Readings) -> _Readings:
 
 
 def _merge(readings: _Readings, more: _Readings) -> None:
-    """Two readings that are as likely are enough to show a doubt, and keeping no more makes the work linear."""
+    """Add readings, up to two that are as likely. Those show a doubt, and keeping no more makes the work linear."""
     for values, first in more.items():
         if values in readings or sum(_is_unlikely(other) == _is_unlikely(values) for other in readings) < 2:
             readings[values] = max(first, readings.get(values, first))

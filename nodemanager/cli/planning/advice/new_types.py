@@ -82,12 +82,10 @@ class NewTypes:
 
 
 def new_types(config: Config, sizes: Sequence[Size], history: History) -> NewTypes:
-    """Raises NotComparableError if the catalog's types can't be set fairly beside the config's."""
+    """Find the types that could be added. Raises NotComparableError if they can't be priced like the config's."""
     sections = {section.id: section for section in config.sizes}
     section_of = {size.id: sections[size.id.partition("/")[0]] for size in sizes}
-    spent: dict[str, float] = defaultdict(float)
-    for node in history.nodes:
-        spent[node.shape.size] += node.bill
+    spent = bills_by_size(history)
     plain = [size for size in sizes if not size.preemptible and not size.instance_type.gpus]
     used = sorted((size for size in plain if size.id in spent), key=lambda size: spent[size.id])
     if not used:
@@ -102,6 +100,13 @@ def new_types(config: Config, sizes: Sequence[Size], history: History) -> NewTyp
     own_priced = {size.id for size in plain if section_of[size.id].price is not None}
     found = NewTypes(config, models, _price_ratios(config, plain, own_priced))
     return replace(found, sizes=_buildable(found, _absent_types(config, sizes, models)))
+
+
+def bills_by_size(history: History) -> dict[str, float]:
+    bills: dict[str, float] = defaultdict(float)
+    for node in history.nodes:
+        bills[node.shape.size] += node.bill
+    return bills
 
 
 def _price_ratios(config: Config, sizes: Sequence[Size], own_priced: set[str]) -> list[float]:

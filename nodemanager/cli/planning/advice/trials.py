@@ -1,12 +1,11 @@
 """Measures changes to a config by replaying the jobs under each, and keeps those that save."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 from nodemanager.cli.planning.advice.changes import Change, NotComparableError, gp3_volumes, shorter_idle_timeouts
-from nodemanager.cli.planning.advice.new_types import new_types
+from nodemanager.cli.planning.advice.new_types import bills_by_size, new_types
 from nodemanager.cli.planning.advice.shortlist import shortlist
 from nodemanager.config.diagnostics import ConfigError
 from nodemanager.config.values import Config
@@ -92,7 +91,7 @@ class _Trials:
     boot_seconds: float
 
     def measure(self, changes: Sequence[Change]) -> Trial | None:
-        """Return None unless the changes lower the bill, and every job that ran before still runs."""
+        """Replay with the changes. Returns None unless they lower the bill, and every job that ran still runs."""
         if (setup := self._setup_with(changes)) is None:
             return None
         history = replay(self.jobs, setup, self.boot_seconds)
@@ -107,10 +106,7 @@ class _Trials:
         if not listed:
             return
         history = replay(self.jobs, replace(setup, sizes=(*setup.sizes, *listed)), self.boot_seconds)
-        spent: dict[str, float] = defaultdict(float)
-        for node in history.nodes:
-            spent[node.shape.size] += node.bill
-        least = history.bill * _LEAST_TYPE_SHARE
+        spent, least = bills_by_size(history), history.bill * _LEAST_TYPE_SHARE
         used = sorted((size for size in listed if spent[size.id] >= least), key=lambda size: -spent[size.id])
         machines = [size.instance_type for size in used[:_MOST_TYPES]]
         machines.sort(key=lambda machine: (machine.name.partition(".")[0], machine.vcpus))

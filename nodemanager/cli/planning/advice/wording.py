@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from nodemanager.cli.planning.advice.changes import Change
 from nodemanager.cli.planning.advice.trials import LEAST_SAVING, Advice, Trial
-from nodemanager.cli.planning.report.summary import dollars, roughly
+from nodemanager.cli.planning.report.summary import roughly
+from nodemanager.model.budgets import format_dollars
 from nodemanager.model.quantities import counted
 
 
@@ -25,7 +26,7 @@ def remarks_on(advice: Advice) -> list[str]:
     if advice.part is not None:
         remarks.append(
             f"This advice is measured on {counted(len(advice.part), 'job')} from across the trace, whose bill is "
-            f"{dollars(advice.before.bill)}. Raise --advice-jobs to measure it on more."
+            f"{format_dollars(advice.before.bill)}. Raise --advice-jobs to measure it on more."
         )
     return [*remarks, *advice.not_tried]
 
@@ -59,10 +60,10 @@ def _item(advice: Advice, title: str, trial: Trial, change: Change | None = None
     saving = before.bill - trial.bill
     mean, p95 = _shift(before.waits.mean, trial.waits.mean), _shift(before.waits.p95, trial.waits.p95)
     whose = "The bill" if advice.part is None else "The bill of the measured jobs"
-    sentences = [f"{whose} becomes {dollars(trial.bill)}. The mean wait {mean}, and the 95th percentile {p95}."]
+    sentences = [f"{whose} becomes {format_dollars(trial.bill)}. The mean wait {mean}, and the 95th percentile {p95}."]
     if trial.jobs_gained:
         sentences.append(f"It also fits {counted(trial.jobs_gained, 'unplaced job')}, whose cost would come on top.")
-    heading = f"{title}: saves {dollars(saving)} ({saving / before.bill:.1%})"
+    heading = f"{title}: saves {format_dollars(saving)} ({saving / before.bill:.1%})"
     if change is None:
         return Item(heading, sentences, [])
     return Item(heading, [*sentences, *change.notes], _lines(advice, change))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
-from nodemanager.cli.planning.report.summary import dollars
+from nodemanager.model.budgets import format_dollars
 
 Span = tuple[float, float, float]  # from, until and height
 STEPS = 240
@@ -54,7 +54,7 @@ def stacked_chart(title: str, layers: Sequence[Layer], seconds: float, in_dollar
     ceiling = tick * math.ceil(highest / tick - 1e-9)
     stacked = [replace(layer, values=[y / ceiling for y in layer.values]) for layer in layers]
     ticks = [(n * tick / ceiling, f"{prefix}{n * tick:,.10g}") for n in range(round(ceiling / tick) + 1)]
-    return Chart(title, dollars(peak) if in_dollars else f"{peak:,.0f}", stacked, ticks, _time_ticks(seconds))
+    return Chart(title, format_dollars(peak) if in_dollars else f"{peak:,.0f}", stacked, ticks, _time_ticks(seconds))
 
 
 def _time_ticks(seconds: float) -> list[tuple[float, str]]:

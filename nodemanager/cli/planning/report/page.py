@@ -10,8 +10,9 @@ from nodemanager.cli.planning.advice.wording import items_of, remarks_on
 from nodemanager.cli.planning.assumptions import Assumptions
 from nodemanager.cli.planning.report.caveats import overdue_caveat, reuse_caveat
 from nodemanager.cli.planning.report.charts import STEPS, Chart, Layer, Span, peaks, stacked_chart
-from nodemanager.cli.planning.report.summary import Bill, Summary, dollars, roughly, rows_of
+from nodemanager.cli.planning.report.summary import Bill, Summary, roughly, rows_of
 from nodemanager.cli.planning.unplaced import ids_by_reason, some_of
+from nodemanager.model.budgets import format_dollars
 from nodemanager.model.quantities import counted
 from nodemanager.model.settings import DaemonSettings
 
@@ -25,7 +26,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(counted=counted, dollars=dollars, roughly=roughly, rows_of=rows_of, some_of=some_of)
+_TEMPLATES.filters.update(counted=counted, dollars=format_dollars, roughly=roughly, rows_of=rows_of, some_of=some_of)
 _TEMPLATES.filters["number"] = lambda value, spec=",": format(value, spec)
 
 

@@ -7,8 +7,9 @@ from nodemanager.cli.planning.advice.trials import Advice
 from nodemanager.cli.planning.advice.wording import advice_json, items_of, remarks_on
 from nodemanager.cli.planning.assumptions import Assumptions
 from nodemanager.cli.planning.report.caveats import overdue_caveat, reuse_caveat
-from nodemanager.cli.planning.report.summary import Bill, Summary, dollars, roughly, rows_of
+from nodemanager.cli.planning.report.summary import Bill, Summary, roughly, rows_of
 from nodemanager.cli.planning.unplaced import print_unplaced, unplaced_json
+from nodemanager.model.budgets import format_dollars
 from nodemanager.model.quantities import counted
 from nodemanager.model.roles import DEFAULT_ROLE
 from nodemanager.model.sizes import shape_json
@@ -86,10 +87,10 @@ def _print_figures(summary: Summary) -> None:
     history, bound = summary.history, summary.lower_bound
     mean, p95, longest = map(roughly, (summary.mean_wait, summary.p95_wait, summary.longest_wait))
     span, nodes = roughly(summary.end - summary.start), counted(len(history.nodes), "node")
-    parts = f"{dollars(summary.instances)} for instances, {dollars(summary.volumes)} for volumes"
-    say(f"Bill   {dollars(history.bill)}: {parts}", bold=True)
+    parts = f"{format_dollars(summary.instances)} for instances, {format_dollars(summary.volumes)} for volumes"
+    say(f"Bill   {format_dollars(history.bill)}: {parts}", bold=True)
     if bound:
-        say(f"       {history.bill / bound:,.3f} times the lower bound of {dollars(bound)}")
+        say(f"       {history.bill / bound:,.3f} times the lower bound of {format_dollars(bound)}")
     say(f"Jobs   {len(history.runs):,} in {span}, on {nodes}, at most {summary.peak_nodes:,} at once")
     say(f"Idle   {summary.idle_share:.1%} of the bill was for nodes that were booting or had no job")
     say(f"Cores  {summary.busy_core_share:.1%} of the core-hours were used by jobs")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from nodemanager.model.budgets import format_dollars
 from nodemanager.model.cost import HOUR
 from nodemanager.model.quantities import counted, format_seconds
 from nodemanager.model.sizes import Size
@@ -78,10 +79,6 @@ def summarize(history: History, sizes: Sequence[Size]) -> Summary:
     )
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:,.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
-
-
 def rows_of(bills: Sequence[Bill], total: float, most: int, noun: str) -> list[tuple[Bill, str]]:
     """Return the first bills and one for all the rest, each with its dollars, rounded so that they sum to `total`."""
     rows, rest = list(bills[:most]), bills[most:]
@@ -97,12 +94,12 @@ def rows_of(bills: Sequence[Bill], total: float, most: int, noun: str) -> list[t
             )
         )
     if total < 0.01:
-        return [(bill, dollars(bill.total)) for bill in rows]
+        return [(bill, format_dollars(bill.total)) for bill in rows]
     cents = [math.floor(bill.total * 100) for bill in rows]
     by_remainder = sorted(range(len(rows)), key=lambda row: cents[row] - rows[row].total * 100)
     for row in by_remainder[: max(round(round(total, 2) * 100) - sum(cents), 0)]:
         cents[row] += 1
-    return [(bill, dollars(amount / 100)) for bill, amount in zip(rows, cents, strict=True)]
+    return [(bill, format_dollars(amount / 100)) for bill, amount in zip(rows, cents, strict=True)]
 
 
 def roughly(seconds: float) -> str:
