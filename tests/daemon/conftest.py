@@ -14,5 +14,5 @@ def nodes(cloud):
 @pytest.fixture
 def daemon(tmp_path, cloud):
     """Configured, but not started."""
-    with DaemonProcess(tmp_path, cloud) as process:
+    with DaemonProcess(tmp_path, cloud, forked=True) as process:
         yield process

@@ -100,7 +100,7 @@ def test_kills_at_random_moments_lose_no_acknowledged_request(tmp_path, cloud, n
         cloud.inject("*", Hang(), when=strike)
         return killed
 
-    with DaemonProcess(tmp_path, cloud, daemon="idle_timeout = 0.5s\nmax_nodes = 20") as daemon:
+    with DaemonProcess(tmp_path, cloud, daemon="idle_timeout = 0.5s\nmax_nodes = 20", forked=True) as daemon:
         for _ in range(3):
             daemon.start()
             killed = kill_at_call(random.randrange(1, 6))

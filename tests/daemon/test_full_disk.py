@@ -52,7 +52,7 @@ def test_a_full_disk_refuses_changes_launches_nothing_and_needs_no_restart(daemo
 def test_a_node_is_not_blamed_for_reports_that_could_not_be_stored(tmp_path, cloud, nodes):
     """The disk is full for longer than boot_timeout, and all that while the node's reports get 503."""
     nodes.alter = lambda report: None
-    with DaemonProcess(tmp_path, cloud, daemon="boot_timeout = 3s") as daemon:
+    with DaemonProcess(tmp_path, cloud, daemon="boot_timeout = 3s", forked=True) as daemon:
         daemon.start().submit("a")
         (node,) = wait_for(lambda: daemon.get("/v1/nodes?state=booting")["nodes"], "the node to be booting")
         with full_disk(daemon):

@@ -1,5 +1,7 @@
 """Scratch grows under a real daemon that is killed, or whose IAM policy is too old, and no volume is leaked."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from nodemanager.config.load import read_config
@@ -17,11 +19,12 @@ pytestmark = pytest.mark.slow
 
 FIXED = "[Size m4.large]\nprice = 0.1\nscratch = 100\n"
 GROWING = f"{FIXED}max_scratch = 2T\n"
+STEPS = ("CreateVolume", "AttachVolume", "ModifyInstanceAttribute")
 
 
 @pytest.fixture
 def daemon(tmp_path, cloud):
-    with DaemonProcess(tmp_path, cloud, sizes=GROWING) as process:
+    with DaemonProcess(tmp_path, cloud, sizes=GROWING, forked=True) as process:
         yield process
 
 
@@ -51,25 +54,20 @@ def assert_grown(daemon, cloud, gib, volumes):
 
 def test_a_kill_at_each_step_of_a_growth_doubles_and_leaks_no_volume(daemon, cloud, nodes):
     begin(daemon.start())
-    steps = [
-        ("CreateVolume", Hang()),
-        ("CreateVolume", HoldReply()),
-        ("AttachVolume", Hang()),
-        ("AttachVolume", HoldReply()),
-        ("ModifyInstanceAttribute", Hang()),
-        ("ModifyInstanceAttribute", HoldReply()),
-    ]
-    for number, (action, effect) in enumerate(steps, 1):
-        with cloud.inject(action, effect, times=1) as fault:
+    effects = Hang(), HoldReply()
+    for number, effect in enumerate(effects, 1):
+        with ExitStack() as stack:
+            faults = [stack.enter_context(cloud.inject(action, effect, times=1)) for action in STEPS]
             extend(daemon, gib := 100 + 100 * number)
-            wait_for(lambda: fault.calls, f"{action} to be sent")
-            daemon.kill()
+            for fault in faults:
+                wait_for(lambda fault=fault: fault.calls, f"{fault.action} to be sent")
+                daemon.kill()
+                daemon.start()
             # A call that hangs arrives only after the new daemon has done the step again.
-            assert_grown(daemon.start(), cloud, gib, volumes=number)
-
+            assert_grown(daemon, cloud, gib, volumes=number)
     with cloud.inject("CreateVolume", HoldReply(), times=1):
         extend(daemon, 900)
-        wait_for(lambda: len(added(cloud)) > len(steps), "one more volume to be made")
+        wait_for(lambda: len(added(cloud)) > len(effects), "one more volume to be made")
         daemon.kill()
         cloud.end(cloud.running()[0].instance_id)
     daemon.start().until_state("job", "ended")

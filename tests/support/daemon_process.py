@@ -8,8 +8,10 @@ import sys
 import requests
 
 from tests.cli.running import invoke
+from tests.support.forking import Fork
 from tests.support.waiting import wait_for
 
+_NODEMANAGER = ("-m", "nodemanager")
 SIZES = """
 [Size m4.large]
 cores = 2
@@ -42,14 +44,18 @@ def free_port():
 
 
 class DaemonProcess:
-    """A context manager that kills the process, if it is running, at its end."""
+    """A context manager that kills the process, if it is running, at its end.
 
-    def __init__(self, folder, cloud, **config):
+    With `forked`, `start` is far quicker, as the process skips Python's own start, and its clean-up at exit.
+    """
+
+    def __init__(self, folder, cloud, *, forked=False, **config):
         self.folder, self.cloud, self.port = folder, cloud, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.config_path, self.log_path = folder / "nodemanager.ini", folder / "daemon.log"
         self.process = None
-        self.program = ["-m", "nodemanager"]  # what Python is to run
+        self.program = _NODEMANAGER  # what Python is to run
+        self._forked = forked
         self.token = None  # a principal's, for `send`
         self.config_path.write_text(self.config_text(**config))
 
@@ -90,7 +96,10 @@ image_id = {image_id or self.cloud.image_id}
         return self.process
 
     def start(self):
-        self.spawn()
+        if self._forked and self.program is _NODEMANAGER:
+            self.process = Fork(["run", "-c", self.config_path], self.log_path)
+        else:
+            self.spawn()
         wait_for(self._answers, "the daemon to answer", timeout=60)
         return self
 
