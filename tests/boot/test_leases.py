@@ -116,7 +116,6 @@ def test_a_command_outlives_its_login_and_keeps_an_orphan_up_only_while_it_has_s
         setsid sleep 999 >/dev/null 2>&1 &
         mkfifo go; echo kept >/dev/shm/mine; echo $SECRET $HOME; cat /proc/self/cgroup go /dev/shm/mine
         fallocate -l $(($(stat -f -c '%a * %S' .) - 2000000)) most; cat /dev/zero >rest
-        /bin/sleep 3  # the supervisor only samples scratch, and would miss a fill that is undone at once
         head -c 1M /dev/zero; rm -rf ./* .[!.]*; echo last words >&2; exit 3"""
     node.ssh("run", "true")  # on busy cores, sshd takes longer to start than the client waits
     invocation = Invocation(["sh", "-c", script], {"SECRET": "hunter2"}, has_downloads=True)
@@ -162,6 +161,15 @@ def test_a_command_outlives_its_login_and_keeps_an_orphan_up_only_while_it_has_s
     guest.run(f"mv {record}/state /root/state; ln -s /root/state {record}/state")
     told = node.report(lambda report: report["leases"]["run"]["command"]["outcome"] == "interrupted")
     assert "output_base64" not in told["leases"]["run"]["command"]
+
+    # No sample can see this one full, and it doesn't say why it fails. Having a neighbour, it meets its quota.
+    node.lease("brief", scratch_gib=0.1, limit=3600, command="pending")
+    assert node.command_report("brief", "pending")
+    script = "fallocate -l $(($(stat -f -c '%a * %S' .) + 50000000)) most 2>/dev/null || { rm most; exit 1; }"
+    with node.workdir("brief") as workdir:
+        Command(workdir).start(Invocation(["sh", "-c", script], {}, has_downloads=False))
+    assert node.command_report("brief", "finished")["outcome"] == "out_of_scratch"
+    node.remove("brief")
     node.remove("run")
     assert not guest.run(f"find {REQUESTS} {{/run,/var/lib}}/nodemanager-commands -mindepth 1")
     assert not guest.run("systemctl list-units --all --no-legend 'nodemanager-command*'")

@@ -6,6 +6,8 @@ import fcntl
 import os
 import select
 import signal
+import socket
+import struct
 import sys
 import time
 
@@ -128,6 +130,44 @@ class Unit:
         return read_counters(f"{self.memory}/{self.events}").get(b"oom_kill", 0) > 0
 
 
+class QuotaRefusals:
+    """Hears from the kernel when the directory's quota refuses a write, however soon the space is freed after."""
+
+    # From linux/netlink.h, genetlink.h, quota.h and fs.h. The multicast group for quotas has a fixed number.
+    NETLINK_GENERIC, GROUP, HEADER_BYTES, FS_IOC_FSGETXATTR = 16, 17, 20, 0x801C581F
+    QUOTA_TYPE, QUOTA_ID, WARNING = 1, 2, 3
+    PROJECT_QUOTA, HARD_LIMITS = 2, (1, 4)
+
+    def __init__(self) -> None:
+        folder = os.open(".", os.O_RDONLY)
+        try:
+            self.project = struct.unpack_from("I", fcntl.ioctl(folder, self.FS_IOC_FSGETXATTR, bytes(28)), 12)[0]
+        finally:
+            os.close(folder)
+        self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, self.NETLINK_GENERIC)
+        self.socket.bind((0, 1 << (self.GROUP - 1)))
+
+    def has_news(self) -> bool:
+        """Return whether there was a refusal since the last call."""
+        is_refused = False
+        for _ in range(1000):  # a job may be refused as fast as this reads
+            try:
+                is_refused |= self._is_ours(self.socket.recv(4096, socket.MSG_DONTWAIT))
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:
+                    break
+        return is_refused
+
+    def _is_ours(self, message: bytes) -> bool:
+        fields, offset = {}, self.HEADER_BYTES
+        while offset + 4 <= len(message):
+            length, kind = struct.unpack_from("HH", message, offset)
+            fields[kind] = int.from_bytes(message[offset + 4 : offset + length], sys.byteorder)
+            offset += max((length + 3) & ~3, 4)
+        quota = fields.get(self.QUOTA_TYPE), fields.get(self.QUOTA_ID)
+        return quota == (self.PROJECT_QUOTA, self.project) and fields.get(self.WARNING) in self.HARD_LIMITS
+
+
 class Scratch:
     """Watches the space that the request's directory takes."""
 
@@ -135,8 +175,14 @@ class Scratch:
         self.has_quota = has_quota
         self.peak = self.limit = 0
         self.full_at = self.walk_at = float("-inf")
+        try:
+            self.refusals = QuotaRefusals() if has_quota else None
+        except OSError:
+            self.refusals = None
 
     def measure(self, is_last: bool = False) -> None:
+        if self.refusals and self.refusals.has_news():
+            self.full_at = time.monotonic()
         try:
             space = os.statvfs(".")
         except OSError:
@@ -163,7 +209,10 @@ class Scratch:
         return blocks * 512
 
     def ran_out(self, stderr: bytes) -> bool:
-        """A program such as `sort` frees the space as it fails, between two looks. It then quotes the system."""
+        """Where the disk fills before any quota, the kernel tells nobody, and this rests on samples.
+
+        A program such as `sort` frees the space as it fails, between two of them. It then quotes the system.
+        """
         quoted = any(os.strerror(code).encode() in stderr for code in (errno.ENOSPC, errno.EDQUOT))
         return time.monotonic() - self.full_at < FULL_SECONDS or (quoted and self.peak >= self.limit // 4)
 
@@ -255,8 +304,12 @@ class Supervisor:
                 del self.open_outputs[pipe]
                 continue
             self.tail = (self.tail + data)[-TAIL_BYTES:]
-            if not self.open_outputs[pipe].keep(data):
+            output = self.open_outputs[pipe]
+            overflowed = output.overflowed
+            if not output.keep(data):
                 self.has_lost_output = True
+            if output.overflowed > overflowed:  # scratch has just refused a write, and may be emptied at once
+                self.scratch.measure()
         return bool(ready)
 
     def end_processes(self) -> None:
