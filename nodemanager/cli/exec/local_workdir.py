@@ -27,7 +27,7 @@ class LocalWorkdir(Workdir):
         Path(self.path).mkdir(exist_ok=True)
 
     def command(self, words: list[str], *, terminal: bool = False) -> list[str]:
-        return ["sh", "-c", 'cd "$0" && exec "$@"', self.path, *words]
+        return ["sh", "-c", 'cd "$0" && export TMPDIR="$0" && exec "$@"', self.path, *words]
 
     def check_connection(self, returncode: int) -> None:
         """There is no connection to lose."""

@@ -50,6 +50,11 @@ def test_arguments_and_variables_arrive_as_given_and_the_streams_stay_apart(work
     assert not [path for path in Path(f"{workdir.path}.command").iterdir() if b"SECRET" in path.read_bytes()]
 
 
+def test_the_directory_is_the_commands_tmpdir_as_on_a_node(workdir):
+    _, stdout, _ = run(workdir, "mktemp")
+    assert Path(os.fsdecode(stdout)).parent == Path(workdir.path)
+
+
 def test_it_runs_once_and_a_later_client_reads_on_from_any_offset(workdir):
     script = "echo ran >>runs; head -c 700000 /dev/urandom | tee data"
     invocation = Invocation(["sh", "-c", script], has_downloads=True, notes={"download": ["*"]})
