@@ -1,6 +1,7 @@
 """Wires the config, the cloud, the store, the actors and the API into one running daemon."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -26,6 +27,9 @@ from nodemanager.setup.load import Loaded, load_online
 from nodemanager.store.sqlite import SqliteStore
 
 log = logging.getLogger("nodemanager")
+
+# How long callers are kept waiting at a start, so that an ordinary one is never shown as a problem.
+FIRST_LISTING_SECONDS = 2.0
 
 _STOP, _RELOAD = object(), object()
 
@@ -116,6 +120,7 @@ class Daemon:
         self._watcher = ConfigWatcher(self._reread, self._stamps, reloader)
         fleet.watch_config(reloader)
         fleet.watch_config(self._watcher)
+        _wait_for_first_listing(fleet)
         self._api.start(fleet)
         stack.callback(self._api.stop)  # first, so that calls in progress get their answers
         stack.callback(fleet.keep_tunnels(self._tunnel_key, tunnel_socket))
@@ -149,6 +154,12 @@ class Daemon:
         loaded = load_online(_with_bound_port(config, self._api.port), self._session, self._account_guard.admit)
         tunnel_key = None if config.settings.api.node_url else self._tunnel_key.load()
         return replace(loaded, setup=replace(loaded.setup, limits=EC2_LIMITS, tunnel_key=tunnel_key))
+
+
+def _wait_for_first_listing(fleet: RunningFleet) -> None:
+    deadline = time.monotonic() + FIRST_LISTING_SECONDS
+    while fleet.status().listed_at is None and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def _fixed_keys(settings: Settings) -> dict[tuple[str, str], object]:
