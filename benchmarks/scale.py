@@ -45,12 +45,14 @@ scratch = 100
 max_scratch = 4T
 """
 PRICES = {"c5.4xlarge": 0.68, "m5.4xlarge": 0.768, "m5d.4xlarge": 0.904, "r5.4xlarge": 1.008, "r5d.4xlarge": 1.152}
+SIZES = "".join(SIZE.format(name=name, price=price) for name, price in PRICES.items())
 
 
 class Bench:
     """A state directory, the daemon that runs on it, and its nodes and users."""
 
-    def __init__(self, folder, max_nodes, roles):
+    def __init__(self, folder, max_nodes, roles, sizes=SIZES):
+        self.longest_step = 0.0
         self.roles = [f"team-{number % TEAMS}/role-{number}" for number in range(roles)]
         self.random, self.numbers, self.open_ids = Random(1), count(), []
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -58,7 +60,6 @@ class Bench:
         self.nodes, self.first_launch = Nodes(self.port, Random(2)), asyncio.Future()
         self.shapes = [self.distinct_job(cores) for cores in (1, 1, 1, 1, 4) * 10]
         self.config, self.log = folder / "scale.ini", folder / "daemon.log"
-        sizes = "".join(SIZE.format(name=name, price=price) for name, price in PRICES.items())
         self.config.write_text(CONFIG.format(port=self.port, max_nodes=max_nodes) + sizes)
 
     @asynccontextmanager
@@ -87,6 +88,8 @@ class Bench:
                         self.first_launch.set_result(news["at"])
                 case {"terminated": ids}:
                     self.nodes.stop(ids)
+                case {"longest_step": seconds}:
+                    self.longest_step = max(self.longest_step, seconds)
                 case {"serving": True}:
                     serving.set()
                 case {"died": _}:
@@ -118,7 +121,7 @@ class Bench:
                 {"id": f"job-{next(self.numbers)}", **self.with_a_role(make_job())}
                 for _ in range(min(BATCH, total - done))
             ]
-            await call(self.port, "POST", "/v1/requests", {"requests": rows})
+            await call(self.port, "POST", "/v1/requests", {"requests": rows}, parse=False)
             self.open_ids += [row["id"] for row in rows]
 
     async def submit(self):
@@ -199,8 +202,10 @@ async def run(folder, nodes, requests, seconds, roles):
         row("While", "Nodes", "Open requests", "Waiting", "Reports a second", "GET", "PUT", "Load average")
         print("|---|--:|--:|--:|--:|--:|--:|--:|")
         await measure(bench, "Nodes check in", seconds)
-        await bench.submit_many(requests // 10, bench.distinct_job)  # more than the cap leaves room for
-        await measure(bench, f"{requests // 10:,} distinct requests are planned and launched", seconds)
+        await asyncio.gather(
+            bench.submit_many(requests // 10, bench.distinct_job),  # more than the cap leaves room for
+            measure(bench, f"{requests // 10:,} distinct requests arrive, and are planned and launched", seconds),
+        )
         await measure(bench, "The rest of them wait at the cap", seconds)
         peak, failures = peak_megabytes(process), bench.nodes.failures
     began = time.monotonic()
@@ -215,6 +220,7 @@ async def run(folder, nodes, requests, seconds, roles):
     print(
         f"\nPeak resident memory of the daemon: {peak:,.0f} MB. Reports that failed before the restart: {failures:,}."
     )
+    print(f"The core's longest step, after its first: {1000 * bench.longest_step:,.0f} ms.")
     print(f"Restart after SIGKILL: first read at {read_after:.1f} s, first submission at {acknowledged_after:.1f} s.")
 
 

@@ -11,7 +11,7 @@ MOST_REPORTS_AT_ONCE = 16
 BOOT_SECONDS = 30  # nodes of one launch come up spread over this long
 
 
-async def call(port, method, path, body=None, token=""):
+async def call(port, method, path, body=None, token="", parse=True):
     """On a new connection, as a node's reports and the command line's calls are. Raises OSError unless it succeeds."""
     content = b"" if body is None else json.dumps(body).encode()
     head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: {len(content)}\r\n"
@@ -23,7 +23,7 @@ async def call(port, method, path, body=None, token=""):
         reply = await reader.read()
     if not reply.startswith(b"HTTP/1.1 2"):
         raise OSError(f"{method} {path} got {reply[:500]!r}")
-    return json.loads(reply.partition(b"\r\n\r\n")[2])
+    return json.loads(reply.partition(b"\r\n\r\n")[2]) if parse else None
 
 
 class Nodes:

@@ -1,6 +1,6 @@
 """The process that `benchmarks.scale` measures: the real actors, store and API, on the in-memory cloud.
 
-It prints a line of JSON for each launch and termination, and runs until it is killed or its input is closed.
+It prints a line of JSON for each launch, termination and longest step. It runs until its input is closed.
 """
 
 import json
@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import nodemanager.daemon.wiring  # noqa: F401  (a real start pays for these imports)
+from nodemanager.actors.fleet import FleetActor
 from nodemanager.actors.gc_tuning import favour_quick_answers
 from nodemanager.actors.system import RunningFleet
 from nodemanager.api.server import ApiServer
@@ -64,7 +65,22 @@ class LastingCloud:
 
 
 def say(**news):
-    print(json.dumps(news), flush=True)
+    print(json.dumps(news) + "\n", end="", flush=True)  # in one write, as threads share the stream
+
+
+def time_steps():
+    """Tell of each step of the core that is longer than all before it, with its storing, answering and logging."""
+    step, longest = FleetActor._step, 0.0
+
+    def timed_step(actor):
+        nonlocal longest
+        began = time.monotonic()
+        step(actor)
+        if (seconds := time.monotonic() - began) > longest:
+            longest = seconds
+            say(longest_step=seconds)
+
+    FleetActor._step = timed_step
 
 
 def main():
@@ -78,6 +94,7 @@ def main():
     store, server = SqliteStore(state_dir), ApiServer(config.settings.api)
     cloud = LastingCloud(state_dir / "cloud.pickle")
     server.start(RunningFleet(setup, store, lambda: cloud, lambda why: say(died=why)))
+    time_steps()
     say(serving=True)
     sys.stdin.read()
     server.stop()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Protocol
 
-from nodemanager.fleet import clock_steps, reconcile
+from nodemanager.fleet import backlog, clock_steps, reconcile
 from nodemanager.fleet.budgets import periods
 from nodemanager.fleet.commands import Command
 from nodemanager.fleet.events import ApiCall, Event, Fact, Query, Refusal, RefusedError, Started, WokeUp
@@ -67,11 +67,7 @@ class Engine:
             reconcile.apply(state, fact, now)
         if self._failing_since is not None:  # nodes' reports have been refused meanwhile
             reconcile.apply(state, WokeUp(steady_now - self._failing_since), now)
-        answers = [None if isinstance(event, Query) else self._apply(event, now) for event in events]
-        reconcile.decide(state, now)
-        for number, event in enumerate(events):
-            if isinstance(event, Query):  # only now do the indexes that it reads agree with the tables
-                answers[number] = self._answer(event, now)
+        answers = self._decide(events, now)
         touched = {name: table for name, table in state.tables.items() if table.touched}
         changes = {name: rows for name, table in touched.items() if (rows := table.changes())}
         step = Step(answers, state.commands, state.entries, changes, state.charges)
@@ -89,6 +85,22 @@ class Engine:
         self._unstored.clear()
         self._failing_since = None
         return step
+
+    def has_more_to_do(self) -> bool:
+        """Whether a step with no events should follow at once."""
+        alarm = self.state.workqueue.next_alarm()
+        is_behind = self.state.has_backlog or (alarm is not None and alarm <= self.state.now)
+        return is_behind and self._failing_since is None
+
+    def _decide(self, events: Sequence[Event], now: float) -> list[object]:
+        answers = [None if isinstance(event, Query) else self._apply(event, now) for event in events]
+        if not events and self.state.has_backlog:  # so that no caller's answer waits for it
+            backlog.work_on(self.state)
+        reconcile.decide(self.state, now)
+        for number, event in enumerate(events):
+            if isinstance(event, Query):  # only now do the indexes that it reads agree with the tables
+                answers[number] = self._answer(event, now)
+        return answers
 
     def _apply(self, event: Event, now: float) -> object:
         try:

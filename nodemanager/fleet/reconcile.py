@@ -10,7 +10,7 @@ from nodemanager.fleet.disks import attach_detach, imports, sweeper
 from nodemanager.fleet.growth import calls, orders
 from nodemanager.fleet.nodes import cloud_sync, consoles, health, operator, reports, scale_down, termination, tunnels
 from nodemanager.fleet.provisioning import launches, scale_up
-from nodemanager.fleet.requests import admission, clients, placement
+from nodemanager.fleet.requests import admission, clients, matching, placement
 from nodemanager.fleet.roles import quota, rebalance, reservations
 from nodemanager.fleet.schedulers import fitness, giving_way, joining_order, node_sync, pending_jobs
 from nodemanager.fleet.state.state import State
@@ -87,7 +87,7 @@ _SETTLING: tuple[Callable[[State, Due], None], ...] = (
     pending_jobs.forget_unseen,
     watch.review,
     orders.grow,
-    placement.place,
+    matching.place,
     rebalance.make_room,
     placement.make_ready,
     attach_detach.review,
@@ -161,7 +161,7 @@ def decide(state: State, now: float) -> None:
     settling, acting = _REPLAYED if state.setup.is_replay else (_SETTLING, _ACTING)
     settled = Due()
     for _ in range(_MOST_ROUNDS):
-        if due := state.workqueue.take(now):
+        if due := state.workqueue.take(now, state.setup.work_per_step):
             for rule in settling:
                 rule(state, due)
             settled.add(due)

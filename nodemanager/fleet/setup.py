@@ -20,6 +20,7 @@ from nodemanager.planning.disks import with_own_disks
 from nodemanager.planning.headroom import min_nodes_of
 from nodemanager.planning.offers import Offers, kind_of, offers_for
 from nodemanager.planning.problem import Warm
+from nodemanager.planning.size_index import SizeIndex
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,15 @@ class Setup:
     profiles: tuple[Profile, ...] = (Profile(),)  # all that the config has, `default` among them
     account: str | None = None  # as the cloud named it; None offline
     tunnel_key: str | None = None  # the daemon's public key, where it has one
+    work_per_step: int = 50  # the most requests admitted, placed and so on while callers wait; the rest is backlog
 
     @cached_property
     def sizes_by_id(self) -> dict[str, Size]:
         return {size.id: size for size in self.sizes}
+
+    @cached_property
+    def size_index(self) -> SizeIndex:
+        return SizeIndex(self.sizes)
 
     @cached_property
     def min_nodes(self) -> Warm:

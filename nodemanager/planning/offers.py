@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +34,7 @@ class Offers:
         return len(self.sizes)
 
     def only(self, mask: NDArray[np.bool_]) -> "Offers":
-        sizes = tuple(size for size, kept in zip(self.sizes, mask, strict=True) if kept)
+        sizes = tuple(compress(self.sizes, mask.tolist()))
         return Offers(sizes, self.room[mask], self.price[mask], self.included[mask], self.scratch_rate[mask])
 
     def with_surcharge(self, per_node: float) -> "Offers":
@@ -87,7 +88,11 @@ def _for_anyone(kind: Needs) -> Needs:
 
 @lru_cache(maxsize=512)
 def _offers(kind: Needs, sizes: ByIdentity[Size]) -> tuple[Offers, Offers]:
-    usable = tuple(size for size in sizes if size_refusal(kind, size) is None)
+    if kind.max_scratch_bytes:  # each job may have its own, and whatever beats a size can also grow as far
+        every, best = _offers(replace(kind, max_scratch_bytes=None), sizes)
+        least = kind.max_scratch_bytes / GIB
+        return every.only(every.room[:, SCRATCH] >= least), best.only(best.room[:, SCRATCH] >= least)
+    usable = tuple(size for size in sizes if kind.size in (None, size.id) and size_refusal(kind, size) is None)
     rows = np.array([_row(size) for size in usable]).reshape(-1, 7)
     offers = Offers(usable, rows[:, :4], rows[:, 4], rows[:, 5], rows[:, 6])
     merits = rows * (1, 1, 1, 1, -1, 1, -1)

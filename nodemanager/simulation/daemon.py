@@ -104,7 +104,10 @@ class VirtualDaemon:
 
     def call_all(self, events: Sequence[ApiCall]) -> Sequence[object]:
         """Make these calls in one batch. A refusal is returned, not raised."""
-        return self._step(events).answers[-len(events) :]
+        answers = self._step(events).answers[-len(events) :]
+        while self.engine and self.engine.state.intake and self.engine.has_more_to_do():
+            self._step([])  # a batch is answered once it has been admitted
+        return answers
 
     def tell(self, fact: Fact) -> None:
         """Queue a fact. Facts that arrive together are one batch."""
@@ -120,8 +123,10 @@ class VirtualDaemon:
             self._send(command, self.delivery(command), self.engine)
         if self.engine.store_error:
             self._wake(now + STORE_RETRY_SECONDS)
+        elif self.engine.state.has_backlog:
+            self._wake(now)
         elif (alarm := self.engine.state.workqueue.next_alarm()) is not None:
-            self._wake(self._steady_time(alarm))
+            self._wake(max(self._steady_time(alarm), now))
         for watcher in self.watchers:
             watcher(step)
         return step

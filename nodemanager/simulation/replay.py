@@ -1,5 +1,6 @@
 """Replays a trace through the daemon's own core, on a cloud where nothing fails."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -146,4 +147,5 @@ def _without_chatter(setup: Setup, boot_seconds: float) -> Setup:
         limits=CloudLimits(),
         ends_overdue=False,
         is_replay=True,
+        work_per_step=sys.maxsize,  # no caller waits
     )

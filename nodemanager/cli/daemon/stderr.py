@@ -9,6 +9,7 @@ from typing import Any
 
 MOST_WAITING_BYTES = 4 * 2**20
 DRAIN_SECONDS = 2.0
+GATHER_SECONDS = 0.01  # waking a thread for each line would cost more than all the rest of logging it
 
 
 class LossyOutput(io.RawIOBase):
@@ -38,11 +39,12 @@ class LossyOutput(io.RawIOBase):
     def write(self, data: Any) -> int:
         lines = bytes(data)
         with self._changed:
+            if not self._waiting:
+                self._changed.notify_all()
             if len(self._waiting) < MOST_WAITING_BYTES:
                 self._waiting += lines
             else:
                 self._dropped_lines += lines.count(b"\n")
-            self._changed.notify_all()
         return len(lines)
 
     def drain(self) -> None:
@@ -57,6 +59,7 @@ class LossyOutput(io.RawIOBase):
                 self._busy = False
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._waiting)
+                self._changed.wait(GATHER_SECONDS)
                 lines, dropped = bytes(self._waiting), self._dropped_lines
                 self._waiting, self._dropped_lines, self._busy = bytearray(), 0, True
             lost = self._tell_of(lost) + self._send(lines)

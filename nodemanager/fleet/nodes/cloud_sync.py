@@ -6,6 +6,7 @@ from nodemanager.fleet import ratelimit
 from nodemanager.fleet.commands import FindInstance, ListInstances
 from nodemanager.fleet.events import CallFailed, CallSucceeded
 from nodemanager.fleet.nodes.instances import is_news, observe, vanish
+from nodemanager.fleet.state.rows import Listing
 from nodemanager.fleet.state.state import State
 from nodemanager.fleet.state.workqueue import Due, Topic
 from nodemanager.model.cloud import Failure
@@ -14,18 +15,19 @@ from nodemanager.model.nodes import Node, NodeState
 
 ABSENCE_SECONDS = 300.0
 SEARCH_AGAIN_SECONDS = 60.0
+UNCHANGED_PER_WORK = 50  # so many instances with no news take as long as one with
 _WITH_INSTANCE = (NodeState.BOOTING, NodeState.READY, NodeState.DRAINING, NodeState.TERMINATING)
 
 
 def poll(state: State, due: Due) -> None:
-    if Topic.LIST not in due.topics or state.listing.value:
+    if Topic.LIST not in due.topics or state.listing.value.is_under_way:
         return
     at = state.cloud_sync.value.next_listing_at
     later = at if at > state.now else ratelimit.acquire(state, {Action.LIST: 1})
     if later is not None:
         state.workqueue.wake(Topic.LIST, later)
         return
-    state.listing.set(True)
+    state.listing.set(Listing(is_under_way=True))
     state.cloud_sync.set(
         replace(state.cloud_sync.value, asked_at=state.now, next_listing_at=state.now + state.policy.poll_time)
     )
@@ -33,16 +35,33 @@ def poll(state: State, due: Due) -> None:
 
 
 def listed(state: State, event: CallSucceeded, call: ListInstances) -> None:
+    ratelimit.answered(state, Action.LIST)
+    state.listing.set(Listing(True, event.instances))
+    carry_on(state)
+
+
+def carry_on(state: State) -> None:
+    """Go through the next part of the listing. It counts as a listing only once all of it has been seen."""
+    listing, work = state.listing.value, 0.0
+    for number in range(listing.seen, len(listing.instances)):
+        if work >= state.setup.work_per_step:
+            state.listing.set(replace(listing, seen=number))
+            return
+        if is_news(state, listing.instances[number]):
+            observe(state, listing.instances[number])
+            work += 1
+        else:
+            work += 1 / UNCHANGED_PER_WORK
+    _complete(state, {instance.id for instance in listing.instances})
+
+
+def _complete(state: State, listed_ids: set[str]) -> None:
     before = state.cloud_sync.value
     _listing_ended(state, None)
-    ratelimit.answered(state, Action.LIST)
     state.cloud_sync.set(replace(state.cloud_sync.value, listed_at=before.asked_at, listed_before_at=before.listed_at))
     if before.error:
         state.record("cloud.listed", "The cloud can be listed again.")
-    for instance in event.instances:
-        if is_news(state, instance):
-            observe(state, instance)
-    _note_missing(state, {instance.id for instance in event.instances}, before.asked_at)
+    _note_missing(state, listed_ids, before.asked_at)
     state.workqueue.touch(Topic.REVIEW_LAUNCHES)
     if not before.has_listed:  # much has been waiting for this
         state.workqueue.touch(Topic.PLAN, Topic.LAUNCH, Topic.CAPS)
@@ -88,7 +107,7 @@ def search_failed(state: State, event: CallFailed, call: FindInstance) -> None:
 
 
 def _listing_ended(state: State, error: str | None) -> None:
-    state.listing.set(False)
+    state.listing.set(Listing())
     state.cloud_sync.set(replace(state.cloud_sync.value, error=error))
     state.metadata.set(replace(state.metadata.value, alive_at=state.now))
     state.workqueue.touch(Topic.LIST)
@@ -97,9 +116,9 @@ def _listing_ended(state: State, error: str | None) -> None:
 def _note_missing(state: State, listed_ids: set[str], asked_at: float) -> None:
     known = state.index.node_of_instance
     for node in state.nodes_named(known[instance_id] for instance_id in sorted(known.keys() - listed_ids)):
-        if node.state in _WITH_INSTANCE:
+        if node.state in _WITH_INSTANCE and (node.launched_at or 0) <= asked_at:
             if node.id not in state.missing_since:
-                state.missing_since.put(node.id, max(asked_at, node.launched_at or 0))
+                state.missing_since.put(node.id, asked_at)
             state.workqueue.touch_node(node.id)
 
 

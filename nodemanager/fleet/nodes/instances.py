@@ -75,8 +75,7 @@ def is_news(state: State, instance: Instance) -> bool:
 
 def empty_slots(state: State, launch: Launch) -> list[Node]:
     """Return the launch's nodes that have no instance yet."""
-    nodes = state.nodes_named(state.index.nodes_of_launch[launch.id])
-    return [node for node in nodes if node.state is NodeState.LAUNCHING]
+    return state.nodes_named(state.index.slots_of_launch[launch.id])
 
 
 def vanish(state: State, node: Node) -> None:
@@ -93,8 +92,9 @@ def _launch_of(state: State, instance: Instance) -> Launch | None:
 
 def _register(state: State, instance: Instance, launch: Launch | None) -> Node | None:
     """Give a new instance to a node of its launch, or else record it as an unknown node."""
-    if launch and (slots := empty_slots(state, launch)):
-        return _fill(state, charges.with_start(state, slots[0], instance, launch.unsure_at is not None), instance)
+    if launch and launch.id in state.index.slots_of_launch:
+        slot = state.nodes[state.index.slots_of_launch.first(launch.id)]
+        return _fill(state, charges.with_start(state, slot, instance, launch.unsure_at is not None), instance)
     if instance.state in _ENDED:
         return None
     manifest = read_manifest(instance.tags.get(MANIFEST_TAG, ""))

@@ -112,8 +112,9 @@ def stop_unneeded(state: State, due: Due) -> None:
         node = _note_idleness(state, node)
         if node.idle_since is None or node.held or not state.cloud_sync.value.has_listed:
             continue
-        if node.confirms_directories and health_unknown(state, node):
-            continue  # it may have work that this state doesn't know, if the state came from a backup
+        # A request that waits may yet take it, or it may have work that a state from a backup doesn't know.
+        if node.id in state.unmatched_rooms or (node.confirms_directories and health_unknown(state, node)):
+            continue
         if until := _in_doubt_until(state, node):
             state.workqueue.wake_node(node.id, until)
         elif verdict := _when_to_stop(state, node, node.idle_since):

@@ -1,5 +1,9 @@
 """Writes down a launch, with its token and its exact bytes, and the nodes that it will bring."""
 
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
 from nodemanager.fleet.backoff import backoff
 from nodemanager.fleet.budgets import commitments
 from nodemanager.fleet.disks import assignments
@@ -33,17 +37,49 @@ from nodemanager.planning.usage import branches
 MAX_NODES_PER_LAUNCH = 200  # so that a call ends well within its time-out
 
 
-def record_launches(state: State, nodes: list[PlannedNode]) -> None:
-    """Store launches for planned nodes, which count against the caps from now on. Like nodes share one."""
+def record_launches(state: State, nodes: list[PlannedNode], open_launch: str | None = None) -> str | None:
+    """Store launches for planned nodes, which count against the caps from now on, and return the last one's id.
+
+    Like nodes share a launch. They may join `open_launch`, which must never have been sent.
+    """
+    for batch in batches_of(nodes):
+        launch = state.launches.get(open_launch or "")
+        for start in range(_join(state, launch, batch) if launch else 0, len(batch), MAX_NODES_PER_LAUNCH):
+            open_launch = _record_launch(state, batch[start : start + MAX_NODES_PER_LAUNCH])
+    return open_launch
+
+
+def batches_of(nodes: Iterable[PlannedNode]) -> Iterable[list[PlannedNode]]:
+    """Group the nodes that could be launched in one call."""
     batches: dict[tuple[Shape, str, str | None], list[PlannedNode]] = {}
     for node in nodes:
         batches.setdefault((node.shape, node.role, node.zone), []).append(node)
-    for batch in batches.values():
-        for start in range(0, len(batch), MAX_NODES_PER_LAUNCH):
-            _record_launch(state, batch[start : start + MAX_NODES_PER_LAUNCH])
+    return batches.values()
 
 
-def _record_launch(state: State, batch: list[PlannedNode]) -> None:
+def _join(state: State, launch: Launch, batch: list[PlannedNode]) -> int:
+    """Add the first of these nodes to a launch of their like, and return how many it took."""
+    order, first = launch.order, batch[0]
+    if order is None or (launch.shape, launch.role) != (first.shape, first.role):
+        return 0
+    if launch.subnet not in backoff.open_subnets(state, state.setup.sizes_by_id[first.shape.size], first.zone)[:1]:
+        return 0
+    joining = batch[: MAX_NODES_PER_LAUNCH - order.count]
+    sibling = state.nodes[state.index.nodes_of_launch.first(launch.id)]
+    needed = first_contact_seconds(state, _time_limits(state, joining)) or math.inf
+    if sibling.created_at + needed > (sibling.unreached_until or math.inf):
+        return 0
+    state.save_launch(replace(launch, order=replace(order, count=order.count + len(joining))))
+    for planned in joining:
+        _add_node(state, launch, order, planned, sibling.unreached_until)
+    return len(joining)
+
+
+def _time_limits(state: State, nodes: list[PlannedNode]) -> Iterator[float | None]:
+    return (state.requests[job.id].time_limit for planned in nodes for job in planned.jobs)
+
+
+def _record_launch(state: State, batch: list[PlannedNode]) -> str:
     shape, role = batch[0].shape, batch[0].role
     size, cloud = state.setup.sizes_by_id[shape.size], state.setup.settings.cloud
     launch_id, token = f"launch-{state.random.randbytes(6).hex()}", state.random.randbytes(20).hex()
@@ -53,8 +89,8 @@ def _record_launch(state: State, batch: list[PlannedNode]) -> None:
     # Nor would it know what a node's disks are.
     manifest = Manifest("0" if shape.pool or shape.disks else recipe, shape.scratch_bytes, token_digest(token))
     via_ssh = state.setup.settings.api.node_url is None
-    limits = (state.requests[job.id].time_limit for planned in batch for job in planned.jobs)
-    bootstrap = Bootstrap(token, first_contact_seconds(state, limits), state.setup.tunnel_key if via_ssh else None)
+    unreached_seconds = first_contact_seconds(state, _time_limits(state, batch))
+    bootstrap = Bootstrap(token, unreached_seconds, state.setup.tunnel_key if via_ssh else None)
     order = LaunchOrder(
         client_token=state.random.randbytes(16).hex(),
         count=len(batch),
@@ -77,12 +113,13 @@ def _record_launch(state: State, batch: list[PlannedNode]) -> None:
     for branch in branches(role):
         state.granted_at.put(branch, state.now)
     for planned in batch:
-        _add_node(state, launch, order, planned, bootstrap.first_contact_seconds)
+        _add_node(state, launch, order, planned, None if unreached_seconds is None else state.now + unreached_seconds)
     state.workqueue.touch(Topic.LAUNCH)
+    return launch_id
 
 
 def _add_node(
-    state: State, launch: Launch, order: LaunchOrder, planned: PlannedNode, unreached_seconds: int | None
+    state: State, launch: Launch, order: LaunchOrder, planned: PlannedNode, unreached_until: float | None
 ) -> None:
     settings = state.setup.settings
     number = state.next_number("node")
@@ -103,7 +140,7 @@ def _add_node(
         image_id=order.image.id,
         mount_point=settings.scratch.mount_point,
         via_ssh=settings.api.node_url is None,
-        unreached_until=None if unreached_seconds is None else state.now + unreached_seconds,
+        unreached_until=unreached_until,
         zone=launch.subnet.zone if launch.subnet else None,
     )
     move_node(state, node, NodeTransition.LAUNCH)

@@ -30,8 +30,11 @@ RETRY_SECONDS = 900.0
 def send(state: State, due: Due) -> None:
     if Topic.LAUNCH not in due.topics or state.cloud_sync.value.listed_at is None:
         return
+    commit = state.planning.value.commit
     for launch_id in list(state.index.unsettled):
         launch = state.launches[launch_id]
+        if commit and launch_id == commit.open_launch:
+            continue
         if launch.calling or launch.order is None or not _may_be_sent(state, launch):
             continue
         later = ratelimit.acquire(state, {Action.LAUNCH: 1, Action.LAUNCHED_INSTANCES: launch.order.count})

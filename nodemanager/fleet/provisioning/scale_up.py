@@ -1,25 +1,19 @@
-"""Asks the planner for new nodes, and turns its plan into launches that are stored before any call is made."""
+"""Decides when to ask the planner for new nodes, and what to show it."""
 
 from dataclasses import replace
 
 from nodemanager.fleet.backoff import backoff
-from nodemanager.fleet.budgets import retries
 from nodemanager.fleet.commands import MakePlan
 from nodemanager.fleet.events import PlanFailed, Planned
-from nodemanager.fleet.provisioning import queue, warm_nodes, warm_pools
-from nodemanager.fleet.provisioning.launch_order import record_launches
+from nodemanager.fleet.provisioning import plan_commit, queue, warm_nodes, warm_pools
 from nodemanager.fleet.provisioning.planner_input import job_of, problem_for
 from nodemanager.fleet.roles import claims
 from nodemanager.fleet.roles.usage import shares_of
 from nodemanager.fleet.state.state import State
 from nodemanager.fleet.state.workqueue import Due, Topic
-from nodemanager.model.requests import Job, RequestState
-from nodemanager.planning.funds import life_seconds
-from nodemanager.planning.headroom import Headroom
-from nodemanager.planning.problem import Plan, PlannedNode
 from nodemanager.planning.usage import FLEET
 
-MOST_REASONS_RECORDED = 10
+BACKLOG_SECONDS = 0.02  # between looks at whether the backlog is done
 # At the cap a new request matters only if it is now its role's turn, which is looked into this often.
 TURN_SECONDS = 1.0
 TURN_ROLES_PER_SECOND = 200  # a look ranks every role that waits, so with more it is taken less often
@@ -35,6 +29,9 @@ def scale_up(state: State, due: Due) -> None:
             replace(planning, wanted=Topic.PLAN if Topic.PLAN in due.topics else planning.wanted or Topic.DEMAND)
         )
         return
+    if state.has_backlog:  # requests may yet be admitted, or be placed on the nodes that there are
+        state.workqueue.wake(Topic.PLAN if Topic.PLAN in due.topics else Topic.DEMAND, state.now + BACKLOG_SECONDS)
+        return
     backoff.wake_at_next_change(state)
     if warm_nodes.keep_warm(state) or warm_pools.keep_warm(state):
         state.workqueue.touch(Topic.PLAN)  # waiting requests get a look at those nodes first
@@ -45,25 +42,8 @@ def scale_up(state: State, due: Due) -> None:
 
 
 def planned(state: State, event: Planned) -> None:
-    planning, plan = state.planning.value, event.plan
     _clear_problem(state)
-    is_current = planning.setup is state.setup and not planning.outdated
-    accepted = _still_good(state, plan) if is_current else []
-    if is_current:
-        _note_refusals(state, plan)
-        _note_unfunded(state, plan)
-    record_launches(state, accepted)
-    if is_current:
-        _note_claims(state, plan)
-    is_at_the_cap = FLEET in plan.blocked and plan.blocked[FLEET].shape is not None
-    has_more = is_current and not is_at_the_cap and not plan.closed.issuperset(planning.unfinished)
-    passed = _passed_after(state, plan) if has_more else {}
-    launched_at = state.now if accepted else planning.launched_at
-    state.planning.set(replace(planning, setup=None, wanted=None, passed=passed, launched_at=launched_at))
-    if has_more or not is_current or len(accepted) < len(plan.nodes):
-        state.workqueue.touch(Topic.PLAN)
-    if planning.wanted:
-        state.workqueue.touch(planning.wanted)
+    plan_commit.begin(state, event.plan)
 
 
 def plan_failed(state: State, event: PlanFailed) -> None:
@@ -117,80 +97,3 @@ def _ask_for_a_plan(state: State) -> None:
         unfinished = tuple(role for role in heads.unfinished if role not in heads.short)
         unprobed = queue.giving_way(state, heads.requests)
         state.commands.append(MakePlan(replace(problem, unfinished=unfinished, unprobed=unprobed)))
-
-
-def _passed_after(state: State, plan: Plan) -> dict[str, int]:
-    """Count, by role, the requests that the next plan should skip in order to go on where this one left off."""
-    passed = dict(state.planning.value.passed)
-    for role, count in plan.refused.items():
-        passed[role] = passed.get(role, 0) + count
-    return passed | {role: state.index.waiting_in.count(role) for role in plan.closed}
-
-
-def _still_good(state: State, plan: Plan) -> list[PlannedNode]:
-    """Return the plan's nodes that can still be launched, as the state may have changed while it was made."""
-    if not plan.nodes:
-        return []
-    headroom, accepted = Headroom(problem_for(state, tuple(node.jobs[0] for node in plan.nodes))), []
-    for node in plan.nodes:
-        if all(_still_waits(state, job) for job in node.jobs) and headroom.refusal(node.shape, node.needs) is None:
-            life = life_seconds(state.requests[job.id].time_limit for job in node.jobs)  # they may have been extended
-            if headroom.funds.refusal(node.role, node.shape.price, life):
-                continue
-            headroom.funds.spend(node.role, node.shape.price, life)
-            headroom.spend(node.shape, node.needs)
-            accepted.append(node)
-    return accepted
-
-
-def _note_claims(state: State, plan: Plan) -> None:
-    """Record the plan's claims. An old one lapses when a plan has covered its role and no longer makes it."""
-    passed = state.planning.value.passed
-    for scope, claim in state.claims.copy().items():
-        role = claim.blocked.job.needs.role
-        if scope not in plan.blocked and role in plan.refused and not passed.get(role):
-            claims.drop(state, scope)
-    for blocked in plan.blocked.values():
-        claims.stake(state, blocked)
-
-
-def _note_refusals(state: State, plan: Plan) -> None:
-    for node in plan.nodes:
-        for job in node.jobs:
-            if job.needs not in plan.unplaced:
-                state.waiting_reasons.drop(job.needs)
-    recorded = 0
-    for needs, reason in plan.unplaced.items():
-        if needs not in state.index.waiting or state.waiting_reasons.get(needs) == reason:
-            continue
-        state.waiting_reasons.put(needs, reason)
-        state.workqueue.due.groups[needs] = None  # with no new node to be had, any room is worth taking
-        if (recorded := recorded + 1) <= MOST_REASONS_RECORDED:
-            request = state.requests[state.index.waiting.first(needs)]
-            state.record("request.waiting", f"Request {request.id} has no node yet. {reason}", request)
-
-
-def _note_unfunded(state: State, plan: Plan) -> None:
-    """Record which requests wait for money. Their reasons are their own, as like requests differ in time limits."""
-    recorded, roles = 0, {}
-    for request_id, reason in plan.unfunded.items():
-        request, known = state.requests.get(request_id), state.unfunded.get(request_id)
-        if reason is None or request is None or request.state is not RequestState.WAITING:
-            state.unfunded.drop(request_id)
-            continue
-        roles[request.needs.role] = True
-        if reason != known:
-            state.unfunded.put(request_id, reason)
-        if known is None:
-            state.workqueue.due.groups[request.needs] = None  # any room that it can pay for is now worth taking
-            if request.needs.role in plan.closed:
-                state.workqueue.touch(Topic.DEMAND)  # the next plan is shown others in its place
-            if (recorded := recorded + 1) <= MOST_REASONS_RECORDED:
-                state.record("request.waiting", f"Request {request.id} has no node yet. {reason}", request)
-    for role in roles:
-        retries.note_refusal(state, role)
-
-
-def _still_waits(state: State, job: Job) -> bool:
-    request = state.requests.get(job.id)
-    return request is not None and request.state is RequestState.WAITING and request.needs == job.needs

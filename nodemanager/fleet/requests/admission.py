@@ -6,15 +6,14 @@ from nodemanager.fleet.budgets import affording, commitments
 from nodemanager.fleet.events import Extend, Refusal, RefusedError, Release, Submit
 from nodemanager.fleet.growth import extension
 from nodemanager.fleet.provisioning.planner_input import why_never
+from nodemanager.fleet.requests import intake
 from nodemanager.fleet.requests.binding import end_request
 from nodemanager.fleet.requests.lookup import existing
 from nodemanager.fleet.roles.depth import check_depth
 from nodemanager.fleet.state.state import State
-from nodemanager.fleet.state.transitions import RequestTransition, move_request
 from nodemanager.fleet.state.workqueue import Due, Topic
-from nodemanager.model.commands import CommandStatus
 from nodemanager.model.leases import GRACE_SECONDS
-from nodemanager.model.quantities import counted, format_bytes, format_seconds, format_time
+from nodemanager.model.quantities import format_seconds, format_time
 from nodemanager.model.requests import EndCause, Job, Request, RequestState
 from nodemanager.model.roles import any_matches
 
@@ -24,31 +23,16 @@ NOTICE_SECONDS = 900.0  # or half of a shorter limit
 
 
 def submit(state: State, event: Submit) -> set[str]:
-    """Admit all of the jobs or none, and return the ids that are new."""
+    """Accept all of the jobs or none, and return the ids that are new."""
     new = _new_jobs(state, event)
-    check_depth(state, (job.needs.role for job in new))
-    open_requests = len(state.requests) - state.index.requests_in.count(RequestState.ENDED)
+    check_depth(state, dict.fromkeys(job.needs.role for job in new))
+    open_requests = len(state.requests) - state.index.requests_in.count(RequestState.ENDED) + len(state.index.accepted)
     if new and open_requests + len(new) > MAX_OPEN_REQUESTS:
         message = f"At most {MAX_OPEN_REQUESTS:,} requests may be open at once; try again when some have ended."
         raise RefusedError(Refusal.UNAVAILABLE, message)
-    for needs, job in {job.needs: job for job in new}.items():
-        if reason := why_never(state, needs):
-            raise RefusedError(Refusal.NEVER_FITS, f"Request {job.id} can never fit. {reason}")
-    for job in new:
-        again = " Its id was that of a request that has ended." if job.id in state.requests else ""
-        state.forget_request(job.id)
-        time_limit = job.time_limit or state.policy.default_time_limit
-        serial = state.next_number("request")
-        reason = "It waits for a node."
-        request = Request(
-            job, serial, state.now, time_limit, reason=reason, principal=event.principal, settled_cost=0.0
-        )
-        if job.needs.runs_command:
-            request = replace(request, command=CommandStatus())
-        if (growable := extension.with_scratch_to_grow(job)) is not job:
-            request = replace(request, job=growable, first_needs=job.needs)
-        move_request(state, request, RequestTransition.SUBMIT)
-        state.record("request.submitted", _describe(job) + again, request, principal=event.principal)
+    if misfit := state.setup.size_index.first_misfit(new, state.disks.copy()):
+        raise RefusedError(Refusal.NEVER_FITS, f"Request {misfit.id} can never fit. {why_never(state, misfit.needs)}")
+    intake.accept(state, new, event.principal)
     return {job.id for job in new}
 
 
@@ -128,10 +112,13 @@ def _announce_end(state: State, request: Request, what: str) -> None:
 def _new_jobs(state: State, event: Submit) -> list[Job]:
     new: dict[str, Job] = {}
     for job in event.jobs:
-        known = state.requests.get(job.id)
-        if known and _gives_way(known, event):
-            known = None
-        if (known.submitted_job if known else new.setdefault(job.id, job)) != job:
+        if accepted := state.index.accepted.get(job.id):
+            first = accepted.job
+        elif (known := state.requests.get(job.id)) and not _gives_way(known, event):
+            first = known.submitted_job
+        else:
+            first = new.setdefault(job.id, job)
+        if first is not job and first != job:
             raise RefusedError(Refusal.CONFLICT, f"Request {job.id} already exists with other fields; use a new id.")
     return list(new.values())
 
@@ -140,16 +127,3 @@ def _gives_way(known: Request, event: Submit) -> bool:
     """True if the caller has asked for this very request's id, and may have it. A repeated call names an older one."""
     is_named = event.replaces.get(known.id) == known.serial
     return is_named and known.state is RequestState.ENDED and any_matches(event.roles, known.needs.role)
-
-
-def _describe(job: Job) -> str:
-    needs = job.needs
-    parts = [
-        counted(needs.cores, "core"),
-        f"{format_bytes(needs.ram_bytes)} of ram" if needs.ram_bytes else "",
-        f"{format_bytes(needs.scratch_bytes)} of scratch" if needs.scratch_bytes else "",
-        f"up to {format_bytes(needs.max_scratch_bytes)} as it fills" if needs.max_scratch_bytes else "",
-        counted(needs.gpus, "gpu") if needs.gpus else "",
-        *(f"disk {name}" for name in needs.disks),
-    ]
-    return f"Request {job.id} asks for {', '.join(filter(None, parts))}."

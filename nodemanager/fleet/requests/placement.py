@@ -1,18 +1,15 @@
-"""Puts waiting requests on nodes with room, and makes them ready once their node is."""
+"""Makes placed requests ready once their node is, or sends them back to the queue."""
 
-import heapq
 import math
 from posixpath import join
 
 from nodemanager.fleet.backoff import backoff
-from nodemanager.fleet.budgets import retries
 from nodemanager.fleet.disks import mounts
 from nodemanager.fleet.growth.reach import can_grow
 from nodemanager.fleet.nodes import lifecycle
-from nodemanager.fleet.nodes.capacity import health_unknown, last_heartbeat, room_on, scratch_free_now
-from nodemanager.fleet.provisioning.planner_input import best_room, can_pay_for, job_of
+from nodemanager.fleet.nodes.capacity import health_unknown, last_heartbeat, scratch_free_now
 from nodemanager.fleet.requests import leases
-from nodemanager.fleet.requests.binding import bind, end_request, wait_again
+from nodemanager.fleet.requests.binding import end_request, wait_again
 from nodemanager.fleet.state.state import State
 from nodemanager.fleet.state.transitions import RequestTransition, move_request
 from nodemanager.fleet.state.workqueue import Due
@@ -20,64 +17,11 @@ from nodemanager.model.copying import replace
 from nodemanager.model.nodes import Node, NodeState
 from nodemanager.model.quantities import format_seconds
 from nodemanager.model.reports import REQUESTS_FOLDER
-from nodemanager.model.requests import EndCause, Needs, Request, RequestState
-from nodemanager.planning.feasibility import Room
+from nodemanager.model.requests import EndCause, Request, RequestState
 
 # How long a ready node may take to clear old files and make a directory: about what a new node would take.
 PREPARE_SECONDS = 120.0
 PUBLIC_ADDRESS_SECONDS = 60.0
-GROUPS_PER_ROOM = 64
-MOST_PASSED_OVER = 50
-
-
-def place(state: State, due: Due) -> None:
-    """Bind waiting requests to nodes with room, oldest first.
-
-    A group that has been refused already is tried again only if a room has grown.
-    """
-    changed = due.nodes | state.workqueue.due.nodes  # with those that the rules before this one have just changed
-    grown = [node_id for node_id in changed if _refresh_room(state, node_id)]
-    groups = {needs: None for needs in due.groups if needs in state.index.waiting}
-    while state.rooms and state.index.waiting:
-        if len(groups) < len(state.index.waiting):
-            groups |= _groups_for(state, grown)
-        filled = _offer_rooms(state, list(groups))
-        # Each room was shown only the oldest groups, and what is left of it may suit others.
-        grown, groups = [node_id for node_id in grown if node_id in filled], {}
-        if not grown or len(state.index.waiting) <= GROUPS_PER_ROOM:
-            return
-
-
-def _groups_for(state: State, node_ids: list[str]) -> dict[Needs, None]:
-    rooms = filter(None, map(state.rooms.get, node_ids))
-    if node_ids and len(state.index.waiting) <= GROUPS_PER_ROOM:
-        return dict.fromkeys(state.index.waiting)
-    return {needs: None for room in rooms for needs in state.index.oldest_groups_within(room, GROUPS_PER_ROOM)}
-
-
-def _offer_rooms(state: State, groups: list[Needs]) -> set[str]:
-    """Bind what fits of these groups, and return the nodes that took a request."""
-    queue = [entry for needs in groups for entry in _next_of(state, needs, 0)]
-    heapq.heapify(queue)
-    filled = set()
-    while queue and state.rooms:
-        _, request_id, passed_over = heapq.heappop(queue)
-        request = state.requests[request_id]
-        best = best_room(state, job_of(request))
-        if best is None:
-            continue
-        room, worth_taking = best
-        if worth_taking:
-            reason = f"{room.node} ({room.shape.size}) has room, so no new node is needed."
-            bind(state, request, state.nodes[room.node], reason)
-            _refresh_room(state, room.node)
-            filled.add(room.node)
-        elif state.budgets and not can_pay_for(state, job_of(request), room):
-            retries.note_refusal(state, request.needs.role)
-        # One with a shorter time limit may be worth placing where this one was not.
-        for entry in _next_of(state, request.needs, passed_over + (not worth_taking)):
-            heapq.heappush(queue, entry)
-    return filled
 
 
 def make_ready(state: State, due: Due) -> None:
@@ -184,36 +128,3 @@ def _begin(state: State, request: Request, node: Node) -> None:
     ready = move_request(state, ready, RequestTransition.BEGIN)
     no_user = " Its node can make no users, so its ssh_key is not used." if request.job.ssh_key and not user else ""
     state.record("request.ready", f"Request {request.id} is ready on {node.id}, in {path}.{no_user}", ready)
-
-
-def _next_of(state: State, needs: Needs, passed_over: int) -> list[tuple[int, str, int]]:
-    ids = state.index.waiting.part(needs, passed_over, 1) if passed_over < MOST_PASSED_OVER else []
-    return [(state.requests[request_id].serial, request_id, passed_over) for request_id in ids]
-
-
-def _refresh_room(state: State, node_id: str) -> bool:
-    """Update the node's room, and return True if it may now suit a request that it refused before."""
-    node, old = state.nodes.get(node_id), state.rooms.get(node_id)
-    room = room_on(state, node) if node else None
-    if room is None:
-        state.rooms.drop(node_id)
-        return False
-    if room != old:
-        state.rooms.put(node_id, room)
-    return old is None or _has_grown(old, room)
-
-
-def _has_grown(old: Room, new: Room) -> bool:
-    return (
-        (
-            new.cores > old.cores
-            or new.ram_bytes > old.ram_bytes
-            or new.scratch_bytes > old.scratch_bytes
-            or new.gpus > old.gpus
-            or new.reach_bytes > old.reach_bytes
-        )
-        or new.empty > old.empty
-        or new.can_grow > old.can_grow
-        or new.can_run_commands > old.can_run_commands
-        or new.kept_for != old.kept_for
-    )

@@ -3,16 +3,16 @@
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 from zlib import crc32
 
 from nodemanager.fleet.state.role_indexes import RoleIndexes
-from nodemanager.fleet.state.rows import Launch
+from nodemanager.fleet.state.rows import BatchPart, Launch
 from nodemanager.model.budgets import Budget, Period
 from nodemanager.model.nodes import Node, NodeState
 from nodemanager.model.quantities import GIB
 from nodemanager.model.quota import Reservation
-from nodemanager.model.requests import Needs, Request, RequestState
+from nodemanager.model.requests import Job, Needs, Request, RequestState
 from nodemanager.model.sizes import Shape
 from nodemanager.planning.feasibility import Room
 from nodemanager.planning.offers import amounts_of
@@ -63,12 +63,20 @@ class Groups(Generic[K]):
             group.move_to_end(member, last=not to_front)
 
 
+class Accepted(NamedTuple):
+    """A job that is yet to become a request, and the part of a batch that has it."""
+
+    job: Job
+    part: str
+
+
 class Indexes:
     def __init__(self) -> None:
+        self.accepted: dict[str, Accepted] = {}  # by id
         self.waiting: Groups[Needs] = Groups()
         self.waiting_in: Groups[str] = Groups()  # by role
         self.waiting_for_disks: dict[Needs, None] = {}
-        self.disk_users: Counter[str] = Counter()  # of requests that have not ended
+        self.disk_users: Counter[str] = Counter()  # of accepted jobs, and requests that have not ended
         self.attached_to: Groups[str] = Groups()  # disks by node
         self.requests_by_node: Groups[str] = Groups()  # requests by the node that they are bound to
         self.requests_in: Groups[RequestState] = Groups()
@@ -76,6 +84,7 @@ class Indexes:
         self.nodes_of_size: Groups[str] = Groups()  # without those that are gone
         self.nodes_of_role: Groups[str] = Groups()  # likewise
         self.nodes_of_launch: Groups[str] = Groups()
+        self.slots_of_launch: Groups[str] = Groups()  # those of them that have no instance yet
         self.node_of_instance: dict[str, str] = {}
         self.launch_of_token: dict[str, str] = {}
         self.node_of_growth: dict[str, str] = {}
@@ -166,6 +175,15 @@ class Indexes:
         if old and old.state is not RequestState.ENDED:
             self.disk_users -= Counter(old.needs.disks)
 
+    def batch_part_changed(self, old: BatchPart | None, new: BatchPart | None) -> None:
+        if old:
+            for job in old.jobs:
+                del self.accepted[job.id]
+            self.disk_users -= Counter(name for job in old.jobs for name in job.needs.disks)
+        if new:
+            self.accepted.update({job.id: Accepted(job, new.id) for job in new.jobs})
+            self.disk_users += Counter(name for job in new.jobs for name in job.needs.disks)
+
     def budget_changed(self, old: Budget | None, new: Budget | None) -> None:
         for budget, sign in ((old, -1), (new, 1)):
             if budget:
@@ -185,6 +203,7 @@ class Indexes:
         self.roles.user_moved(_live_role(old), _live_role(new))
         self.limited.move(node_id, _limitation(old), _limitation(new))
         self.nodes_of_launch.move(node_id, old.launch if old else None, new.launch if new else None)
+        self.slots_of_launch.move(node_id, _awaited_launch(old), _awaited_launch(new))
         if old:
             self._count(old, -1)
             self.node_of_instance.pop(old.instance_id or "", None)
@@ -274,6 +293,10 @@ def _waiting_needs(request: Request | None) -> Needs | None:
 
 def _live_role(node: Node | None) -> str | None:
     return node.role if node and node.state is not NodeState.GONE else None
+
+
+def _awaited_launch(node: Node | None) -> str | None:
+    return node.launch if node and node.state is NodeState.LAUNCHING else None
 
 
 def _live_size(node: Node | None) -> str | None:

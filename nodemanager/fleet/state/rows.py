@@ -1,7 +1,7 @@
 """The row types of the core's tables, other than requests and nodes. A field added to a stored row needs a default."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -9,13 +9,14 @@ from typing import NamedTuple
 from nodemanager.fleet.setup import Setup
 from nodemanager.fleet.state.workqueue import Topic
 from nodemanager.model.clock import ClockSetting
-from nodemanager.model.cloud import LaunchOrder, Subnet
+from nodemanager.model.cloud import Instance, LaunchOrder, Subnet
 from nodemanager.model.growth import JobScratch, VolumeOrder
 from nodemanager.model.leases import LeaseReport
 from nodemanager.model.reports import CHECK_IN_SECONDS
+from nodemanager.model.requests import Job
 from nodemanager.model.scheduler import Member
 from nodemanager.model.sizes import Shape
-from nodemanager.planning.problem import Blocked
+from nodemanager.planning.problem import Blocked, Plan
 from nodemanager.planning.usage import Usage
 
 # Stored
@@ -59,6 +60,15 @@ class Launch:
     unsure_at: float | None = None  # when a call last ended with an unknown outcome
     attempts: int = 0
     retry_at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class BatchPart:
+    """Some jobs of a large batch that has been accepted. They are yet to become requests."""
+
+    id: str  # sorts in order of arrival
+    jobs: tuple[Job, ...]
+    principal: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,10 +137,36 @@ class CloudSyncStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class Listing:
+    """The progress of the listing that has been asked for."""
+
+    is_under_way: bool = False
+    instances: Sequence[Instance] = ()  # the cloud's answer, while the core is going through it
+    seen: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class PlanCommit:
+    """The progress of a plan that is being stored."""
+
+    plan: Plan
+    parts: tuple[Plan, ...]  # those that are left, with the nodes first
+    open_launch: str | None = None  # it is not sent yet, as the next part may add nodes to it
+    launched: int = 0
+    refusals: int = 0  # this and the next count the reasons that were new, of which the journal gets the first few
+    unfunded: int = 0
+
+    @property
+    def has_nodes(self) -> bool:
+        return bool(self.parts[0].nodes)
+
+
+@dataclass(frozen=True, slots=True)
 class Planning:
     """The progress of the plan that is being made, and whether another is wanted."""
 
-    setup: Setup | None = None  # while a plan is being made, the one that it is for
+    setup: Setup | None = None  # while a plan is being made or stored, the one that it is for
+    commit: PlanCommit | None = None
     wanted: Topic | None = None  # why another is wanted after it
     passed: Mapping[str, int] = field(default_factory=dict)  # by role: how many the plans just before it refused
     unfinished: tuple[str, ...] = ()  # the roles with more waiting than it was shown

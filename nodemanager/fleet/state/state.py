@@ -10,6 +10,7 @@ from nodemanager.fleet.state.indexes import Indexes, bound_node
 from nodemanager.fleet.state.role_indexes import TableByRole
 from nodemanager.fleet.state.rows import (
     Backoff,
+    BatchPart,
     Claim,
     CloudSyncStatus,
     FillingJobs,
@@ -19,6 +20,7 @@ from nodemanager.fleet.state.rows import (
     Heartbeat,
     Impairment,
     Launch,
+    Listing,
     MemberStatus,
     Metadata,
     Outlay,
@@ -65,6 +67,7 @@ STORED_TABLES: dict[str, type] = {
     "growths": Growth,
     "outputs": str,
     "budgets": Budget,
+    "intake": BatchPart,
 }
 _STORED_AS = {"metadata": "register"}  # by attribute, where that is not the name on disk
 
@@ -98,6 +101,7 @@ class State:
         self.growths: Table[str, Growth] = Table(self._growth_changed)  # by node
         self.outputs: Table[str, str] = Table()  # by request, oldest first: the end of its command's output
         self.budgets: Table[str, Budget] = TableByRole(self.index.roles.tree, self.index.budget_changed)
+        self.intake: Table[str, BatchPart] = Table(self.index.batch_part_changed)
 
         self.setups = Cell(setup)
         self.config_problem = Cell("")
@@ -108,10 +112,11 @@ class State:
         self.scheduler_sync = Cell(SchedulerSyncStatus())
         self.stalls: Table[str, tuple[Stall, float]] = Table()  # by pending job: how it is stuck, and since when
         self.sweep = Cell(Sweep())
-        self.listing = Cell(False)
+        self.listing = Cell(Listing())
         self.proven_at = Cell(0.0)  # when a node last booted well
         self.token_buckets: Table[str, TokenBucket] = Table()
         self.waiting_reasons: Table[Needs, str] = Table()
+        self.unmatched_groups: Table[Needs, int] = Table()  # yet to be offered rooms: how many have been passed over
         self.early_reports: Table[str, tuple[Report, ...]] = Table()  # by launch, from instances not yet known
         self.unfilled: Table[tuple[str, str], ReservationShortfall] = Table()  # by role and size
         self.pool_shortfalls: Table[str, tuple[str, str]] = Table()  # by pool: its role, and why it lacks warm nodes
@@ -131,6 +136,7 @@ class State:
         self.disk_impairments: Table[str, Impairment] = Table()
         # By node:
         self.rooms: Table[str, Room] = Table(self.index.rooms.changed)
+        self.unmatched_rooms: Table[str, bool] = Table()  # those that have grown, and are yet to be offered
         self.kept_for: Table[str, Job] = Table()  # closed to all requests but those with its needs
         self.heartbeats: Table[str, Heartbeat] = Table()
         self.member_statuses: Table[str, MemberStatus] = Table()
@@ -158,6 +164,12 @@ class State:
     @property
     def policy(self) -> DaemonSettings:
         return self.setup.settings.daemon
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether there is work that was too much for one step, and has been left to later ones."""
+        is_unmatched = self.unmatched_groups or self.unmatched_rooms
+        return bool(is_unmatched or self.intake or self.planning.value.commit or self.listing.value.instances)
 
     def save_node(self, node: Node) -> Node:
         """Save a change that leaves the node in its state; `transitions.move_node` makes the others."""

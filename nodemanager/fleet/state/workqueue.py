@@ -24,6 +24,7 @@ class Topic(StrEnum):
     SWEEP = "sweep"
     FORGET = "forget"
     TIDY = "tidy"
+    BACKLOG = "backlog"  # the next part of the groups and rooms that were put off
 
 
 @dataclass(slots=True)
@@ -56,6 +57,7 @@ class WorkQueue:
     def __init__(self) -> None:
         self.due = Due()
         self._taken: list[Due] = []
+        self._fired = 0  # in this step
         self._alarms: dict[tuple[str, str], float] = {}
         self._heap: list[tuple[float, str, str]] = []
 
@@ -89,10 +91,12 @@ class WorkQueue:
             heapq.heappop(self._heap)
         return self._heap[0][0] if self._heap else None
 
-    def take(self, now: float) -> Due:
-        while self._heap and self._heap[0][0] <= now:
+    def take(self, now: float, most_alarms: int) -> Due:
+        """Return the work that is due. Alarms beyond `most_alarms` in one step are left for the next."""
+        while self._heap and self._heap[0][0] <= now and self._fired < most_alarms:
             at, kind, key = heapq.heappop(self._heap)
             if self._alarms.get((kind, key)) == at:
+                self._fired += 1
                 del self._alarms[kind, key]
                 getattr(self.due, kind)[key] = None
         due, self.due = self.due, Due()
@@ -101,11 +105,12 @@ class WorkQueue:
 
     def commit(self) -> None:
         self._taken.clear()
+        self._fired = 0
 
     def rollback(self) -> None:
         for due in self._taken:
             self.due.add(due)
-        self._taken.clear()
+        self.commit()
 
     def _set_alarm(self, kind: str, key: str, at: float) -> None:
         if at < self._alarms.get((kind, key), math.inf):

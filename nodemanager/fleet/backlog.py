@@ -1,0 +1,19 @@
+"""Work that is too much for one step. It is done a part at a time, so that callers are answered in between."""
+
+from nodemanager.fleet.nodes import cloud_sync
+from nodemanager.fleet.provisioning import plan_commit
+from nodemanager.fleet.requests import intake, matching
+from nodemanager.fleet.state.state import State
+
+
+def work_on(state: State) -> None:
+    """Do one part. What would go stale by waiting comes first."""
+    if state.listing.value.instances:
+        cloud_sync.carry_on(state)
+    elif state.planning.value.commit:
+        plan_commit.carry_on(state)
+    elif state.intake:
+        intake.admit_a_part(state)
+        matching.put_off(state)  # a batch is placed as a whole
+    else:
+        matching.carry_on(state)
