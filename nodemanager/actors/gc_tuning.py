@@ -35,4 +35,4 @@ def favour_quick_answers() -> None:
     sys.setswitchinterval(SWITCH_SECONDS)
     if not any(isinstance(callback, _Freezer) for callback in gc.callbacks):
         gc.callbacks.append(_Freezer())
-        gc.set_threshold(5_000, 2, 2)
+        gc.set_threshold(2_000, 1, 1)

@@ -47,7 +47,7 @@ def parse_bytes(text: str) -> int:
     match = re.fullmatch(rf"({_NUMBER})\s*([a-z]*)", text.strip().lower())
     if not match or (match[2] and match[2] not in _BYTE_UNITS):
         raise _unreadable(text, "an amount of bytes", "500 (GiB), 1.5T or 100 GB")
-    number, unit = Fraction(match[1]), match[2]
+    number, unit = int(match[1]) if match[1].isdigit() else Fraction(match[1]), match[2]
     if not unit and number >= BARE_LIMIT:
         raise QuantityError(f"{match[1]} needs a unit, as a bare number is GiB", f"write {match[1]}M or {match[1]}G")
     amount = math.ceil(number * _BYTE_UNITS.get(unit, GIB))
@@ -56,6 +56,7 @@ def parse_bytes(text: str) -> int:
     return amount
 
 
+@lru_cache(maxsize=4096)
 def parse_seconds(text: str) -> float:
     """Read `90` (seconds), `10m`, `1h30m` or `2 hours`."""
     written = text.strip().lower()

@@ -30,6 +30,7 @@ from nodemanager.planning.problem import PlannedNode, Problem
 # Between shapes this close in price the faster wins, unless they are as close in speed as rounding makes them.
 SAME_PRICE_SHARE = 0.01
 SAME_SPEED_SHARE = 0.02
+MOST_SPEEDS_COMPARED = 8  # a config may have hundreds of sizes at nearly one price
 
 
 class Market:
@@ -102,7 +103,8 @@ class Market:
         best, seconds = None, _seconds_on_volumes(cheapest, scratch_bytes)
         if not seconds:
             return None
-        for shape in takewhile(lambda shape: shape.price <= cheapest.price * (1 + SAME_PRICE_SHARE), dearer):
+        most = cheapest.price * (1 + SAME_PRICE_SHARE)
+        for shape in takewhile(lambda shape: shape.price <= most, islice(dearer, MOST_SPEEDS_COMPARED)):
             its_seconds = _seconds_on_volumes(shape, scratch_bytes)
             is_known = shape.ebs_rate is not None or not its_seconds  # or else it may be far slower than its volumes
             is_faster = is_known and its_seconds < seconds * (1 - SAME_SPEED_SHARE)

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import cast
 
@@ -89,7 +89,10 @@ def post_requests(context: Context) -> Response:
     """Make many requests, all or none."""
     submissions = read_batch(json_object(context.body), context.caller)
     status = _submit(context, submissions)
-    return reply(request_list(context, [find_request(context, each.job.id) for each in submissions], None), status)
+    documents = _documents(context, (find_request(context, each.job.id) for each in submissions))
+    # One at a time, as no other thread runs while pydantic writes, and a whole batch takes a tenth of a second.
+    rows = ",".join(document.model_dump_json() for document in documents)
+    return Response(f'{{"requests":[{rows}],"next":null}}', status, media_type="application/json")
 
 
 def extend_request(context: Context) -> Response | Unconfirmed:
@@ -120,7 +123,7 @@ def serial_meant(context: Context, request: Request) -> int:
 
 def _show(context: Context, status: int) -> Response:
     request = find_request(context, context.path["id"])
-    return reply(request_list(context, [request], None).requests[0], status)
+    return reply(next(_documents(context, [request])), status)
 
 
 def _is_emulated(context: Context) -> bool:
@@ -170,9 +173,12 @@ def _new_limit(request: Request, extension: ExtensionBody, now: float) -> float 
 
 
 def request_list(context: Context, requests: list[Request], cursor: str | None) -> RequestList:
+    return RequestList(requests=list(_documents(context, requests)), next=cursor)
+
+
+def _documents(context: Context, requests: Iterable[Request]) -> Iterator[RequestDocument]:
     fleet, find_node, emulated = context.fleet, cache(context.fleet.node), _is_emulated(context)
-    documents = [_document(each, context.caller, fleet.cost_of(each), find_node, emulated) for each in requests]
-    return RequestList(requests=documents, next=cursor)
+    return (_document(each, context.caller, fleet.cost_of(each), find_node, emulated) for each in requests)
 
 
 def _use(request: Request, view: NodeView | None) -> ResourceUse:
