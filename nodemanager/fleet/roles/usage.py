@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 
 from nodemanager.fleet.provisioning import warm_targets
 from nodemanager.fleet.state.state import State
@@ -57,8 +58,8 @@ def promises(state: State) -> Iterator[Promises]:
 def nodes_within(state: State, scope: str) -> list[Node]:
     """Return the nodes, other than gone ones, of a role and its descendants or of the whole fleet."""
     by_role = state.index.nodes_of_role
-    roles = (role for role in by_role if scope == FLEET or is_within(role, scope))
-    return state.nodes_named(node_id for role in roles for node_id in by_role[role])
+    roles = [role for role in by_role if role.startswith(scope) and (scope == FLEET or is_within(role, scope))]
+    return state.nodes_named(chain.from_iterable(map(by_role.__getitem__, roles)))
 
 
 def above_limit(state: State, role: str) -> str | None:

@@ -19,7 +19,7 @@ from nodemanager.planning.fair_share import Share, Shares, rank
 from nodemanager.planning.usage import FLEET, Usage, branches
 
 # Ranking every node of a large fleet would keep callers waiting. Those past this many are taken as they come.
-MOST_NODES_RANKED = 500
+MOST_NODES_RANKED = 200
 MOST_SWAPS = 32  # at one time
 
 
@@ -57,23 +57,21 @@ def is_idle(state: State, node: Node) -> bool:
 
 
 def _idle_and_busy(state: State, nodes: list[Node]) -> tuple[list[Node], list[Node]]:
-    idle: list[Node] = []
-    busy: list[Node] = []
-    for node in nodes:
-        (idle if is_idle(state, node) else busy).append(node)
-    return idle, busy
+    bound = state.index.requests_by_node.keys()  # most nodes are busy, and this spares each of them a call
+    idle = {node.id: node for node in nodes if node.id not in bound and is_idle(state, node)}
+    return list(idle.values()), [node for node in nodes if node.id not in idle] if idle else nodes
 
 
 def free_to_end(state: State, nodes: list[Node]) -> list[Node]:
     """Return those of these nodes that the warm pool would not replace if they stopped."""
     taken: Counter[tuple[str, str]] = Counter()
-    free = []
-    for node in nodes:
+
+    def is_surplus(node: Node) -> bool:
         kind = ("", node.shape.pool) if node.shape.pool else (node.role, node.shape.size)
-        taken[kind] += node.warm
-        if not node.warm or taken[kind] <= warm_targets.surplus(state, node):
-            free.append(node)
-    return free
+        taken[kind] += 1
+        return taken[kind] <= warm_targets.surplus(state, node)
+
+    return [node for node in nodes if not node.warm or is_surplus(node)]
 
 
 def shares_after_draining(state: State, scope: str = FLEET) -> Shares:

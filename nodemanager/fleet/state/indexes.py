@@ -1,7 +1,7 @@
 """Indexes over the tables, which are updated whenever a row changes."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 from zlib import crc32
@@ -40,6 +40,9 @@ class Groups(Generic[K]):
 
     def __iter__(self) -> Iterator[K]:
         return iter(self._groups)
+
+    def keys(self) -> KeysView[K]:
+        return self._groups.keys()
 
     def count(self, key: K) -> int:
         return len(self._groups.get(key, ()))
