@@ -55,6 +55,7 @@ bench: $(VENV)/.has-dev ## Measure bills, planning and scale; DATA=FOLDER uses y
 	$(BIN)/python -m benchmarks.snapshots $(DATA)
 	$(BIN)/python -m benchmarks.simulate
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.batch
 	$(BIN)/python -m benchmarks.roles
 	$(BIN)/python -m benchmarks.large_inputs
 	$(BIN)/python -m benchmarks.slurm_queue

@@ -56,12 +56,9 @@ class FleetActor(Actor):
             return
         had_events = bool(self._batch)
         self._step()
-        if had_events: self._heard_at = self._stepped_at
         if had_events and self._engine.has_more_to_do():
             self._step()  # the backlog and the callers take turns
         if self._engine.has_more_to_do() and self.actor_inbox.empty():
-            import os, time
-            if self._stepped_at - getattr(self, "_heard_at", 0) < 0.1: time.sleep(float(os.environ.get("REST", 0)))
             tell(self.actor_ref, Tick())
 
     def on_stop(self) -> None:

@@ -8,7 +8,17 @@ from nodemanager.fleet.budgets import terms, watch
 from nodemanager.fleet.cost import metering, repricing
 from nodemanager.fleet.disks import attach_detach, imports, sweeper
 from nodemanager.fleet.growth import calls, orders
-from nodemanager.fleet.nodes import cloud_sync, consoles, health, operator, reports, scale_down, termination, tunnels
+from nodemanager.fleet.nodes import (
+    above_caps,
+    cloud_sync,
+    consoles,
+    health,
+    operator,
+    reports,
+    scale_down,
+    termination,
+    tunnels,
+)
 from nodemanager.fleet.provisioning import launches, scale_up
 from nodemanager.fleet.requests import admission, clients, matching, placement
 from nodemanager.fleet.roles import quota, rebalance, reservations
@@ -79,8 +89,8 @@ _SETTLING: tuple[Callable[[State, Due], None], ...] = (
     health.watch_health,
     launches.review,
     scale_down.drain_outdated,
-    scale_down.drain_above_caps,
-    scale_down.resume_within_caps,
+    above_caps.drain_above_caps,
+    above_caps.resume_within_caps,
     fitness.retire_unfit,
     fitness.count_waste,
     pending_jobs.unbind_displaced,

@@ -10,6 +10,7 @@ from nodemanager.model.cloud import Subnet
 from nodemanager.model.disks import Disk
 from nodemanager.model.limits import CloudLimits
 from nodemanager.model.measurements import Measurement, as_measured, key_of
+from nodemanager.model.nodes import Node
 from nodemanager.model.partitions import warm_shapes_of
 from nodemanager.model.reports import Bootstrap
 from nodemanager.model.requests import Needs
@@ -70,6 +71,10 @@ class Setup:
 
     def offers(self, needs: Needs) -> Offers:
         return offers_for(kind_of(needs), self.sizes)
+
+    def has_drifted(self, node: Node) -> bool:
+        """Whether the node's size has changed, or been removed, since its launch."""
+        return node.recipe != self.recipes.get(node.shape.size)
 
     @cached_property
     def recipes(self) -> dict[str, str]:

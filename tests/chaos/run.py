@@ -34,6 +34,7 @@ CONTEST_CHANCE = 0.1
 SIEGE_CHANCE = 0.2
 ABSENCE_CHANCE = 0.25
 CLOCK_STEPS_CHANCE = 0.15
+BACKLOG_CHANCE = 0.15
 GROWTH_CHANCE = 0.4
 GROWTH_MISHAPS = 50
 CLIENTS_CHANCE = 0.3
@@ -89,6 +90,8 @@ class _Run:
         self._growth_random = Random(f"growth {seed}")
         self._has_growth = may_grow and self._growth_random.random() < GROWTH_CHANCE
         setup = random_setup(random, self._has_disks)
+        if Random(f"backlog {seed}").random() < BACKLOG_CHANCE:  # a small fleet's work is then too much for a step
+            setup = replace(setup, work_per_step=1 + seed % 3)
         self._world = world = World(with_elastic_sizes(setup) if self._has_growth else setup, seed)
         self._weather = Weather(world, random)
         self._teams = Teams(world, random)

@@ -156,6 +156,7 @@ def test_the_core_goes_on_with_its_work_and_doubles_and_leaks_nothing(record, st
     unanswered.visible_at += 30  # so that only the stored call, made again, can settle its launch
     fleet.daemon.start()
     fleet.until_ready(*in_flight)
+    assert all(job["id"] in fleet.state.requests for part in rows_in(record, "intake").values() for job in part["jobs"])
     assert [fleet.request(name).node for name in in_flight] == [requests[name]["node"] for name in in_flight]
     assert fleet.is_running(*in_flight) and fleet.machine_of("unanswered") is unanswered
     assert [call.order for _, call in fleet.commands if isinstance(call, StartInstances)] == [unanswered.order]

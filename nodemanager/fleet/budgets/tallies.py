@@ -46,7 +46,10 @@ def replace_outlay(state: State, node_id: str, new: Outlay | None) -> None:
     old = state.outlays.get(node_id)
     if new == old:
         return
-    state.outlays.put(node_id, new) if new else state.outlays.drop(node_id)
+    if new:
+        state.outlays.put(node_id, new)
+    else:
+        state.outlays.drop(node_id)
     for period in state.budget_windows:
         window = state.budget_windows[period]
         for outlay, sign in ((old, -1), (new, 1)):

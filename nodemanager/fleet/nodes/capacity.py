@@ -39,6 +39,11 @@ def check_in_interval(state: State) -> int:
     return min(max(CHECK_IN_SECONDS, state.index.usage.nodes // REPORTS_PER_SECOND), LONGEST_INTERVAL)
 
 
+def silence_seconds(state: State, interval: int) -> float:
+    """Return how long a node that reports at this interval may be silent."""
+    return state.policy.silence_timeout + 3 * (interval - CHECK_IN_SECONDS)
+
+
 def health_unknown(state: State, node: Node) -> bool:
     """True after a restart, until a node that was already ready reports or times out."""
     return (
@@ -55,7 +60,7 @@ def room_on(state: State, node: Node) -> Room | None:
     """
     if not (node.accepts_work and node.checks_in) or node.id in state.impairments or state.metadata.value.paused:
         return None
-    if node.recipe != state.setup.recipes.get(node.shape.size):
+    if state.setup.has_drifted(node):
         return None
     if node.member:
         return _room_on_member(state, node)

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 from nodemanager.fleet.backoff import backoff
 from nodemanager.fleet.nodes import lifecycle
-from nodemanager.fleet.nodes.capacity import last_heartbeat
+from nodemanager.fleet.nodes.capacity import last_heartbeat, silence_seconds
 from nodemanager.fleet.requests.binding import wait_again
 from nodemanager.fleet.state.rows import Impairment
 from nodemanager.fleet.state.state import State
 from nodemanager.fleet.state.workqueue import Due
 from nodemanager.model.nodes import Node
 from nodemanager.model.quantities import GIB, format_bytes, format_seconds
-from nodemanager.model.reports import CHECK_IN_SECONDS
 from nodemanager.model.requests import RequestState
 
 
@@ -45,7 +44,7 @@ def interrupt(state: State, node: Node) -> Node:
 
 def _impairment(state: State, node: Node) -> str | None:
     heartbeat = last_heartbeat(state, node)
-    timeout = state.policy.silence_timeout + 3 * (heartbeat.interval - CHECK_IN_SECONDS)
+    timeout = silence_seconds(state, heartbeat.interval)
     silent_at = max(heartbeat.heard_at, state.cloud_sync.value.watching_since) + timeout
     if silent_at <= state.now:
         failure = state.tunnel_failures.get(node.id)

@@ -67,7 +67,7 @@ def resume(state: State, event: Resume) -> None:
             f"{state.setup.scheduler_name} ({node.outside_drain}); resume it there.",
         )
     verb = "resumed" if node.launch else "adopted"
-    if node.recipe != state.setup.recipes.get(node.shape.size):
+    if state.setup.has_drifted(node):
         raise RefusedError(
             Refusal.CONFLICT,
             f"{node.id} can't be {verb}, as it was not made from any size as the config now has it; "

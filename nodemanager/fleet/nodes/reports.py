@@ -1,6 +1,7 @@
 """Works out which node a report speaks for, records it, and answers it."""
 
 from dataclasses import replace
+from typing import Any
 
 from nodemanager.fleet.disks import mounts
 from nodemanager.fleet.events import Refusal, RefusedError, Reported
@@ -64,11 +65,15 @@ def _hear(state: State, node: Node, report: Report) -> Instructions:
 def _note_traits(state: State, node: Node, report: Report) -> Node:
     """Store what the node says of itself. That it speaks shows that it has not stopped itself."""
     credential = node.credential_digest or (report.credential if node.launch else None)
-    traits = tuple(sorted(report.capabilities)), report.limitation, report.host_keys or node.host_keys, credential, None
-    if traits == (node.capabilities, node.limitation, node.host_keys, node.credential_digest, node.orphaned_at):
-        return node
-    node = replace(node, capabilities=traits[0], limitation=traits[1], host_keys=traits[2], orphaned_at=None)
-    return state.save_node(replace(node, credential_digest=credential))
+    traits: dict[str, Any] = {
+        "capabilities": tuple(sorted(report.capabilities)),
+        "limitation": report.limitation,
+        "host_keys": report.host_keys or node.host_keys,
+        "credential_digest": credential,
+        "orphaned_at": None,
+    }
+    is_same = all(getattr(node, name) == value for name, value in traits.items())
+    return node if is_same else state.save_node(replace(node, **traits))
 
 
 def _with_terms(state: State, report: Report, instructions: Instructions) -> Instructions:

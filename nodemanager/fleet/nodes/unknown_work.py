@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from nodemanager.fleet.nodes.capacity import check_in_interval
+from nodemanager.fleet.nodes.capacity import check_in_interval, silence_seconds
 from nodemanager.fleet.provisioning.manifest import NO_RECIPE
 from nodemanager.fleet.requests.binding import is_directory_name
 from nodemanager.fleet.state.state import State
 from nodemanager.model.nodes import Node
 from nodemanager.model.quantities import counted, format_seconds
-from nodemanager.model.reports import CHECK_IN_SECONDS, Report
+from nodemanager.model.reports import Report
 
 
 def note_directories(state: State, node: Node, report: Report) -> Node:
@@ -32,7 +32,7 @@ def unheard_until(state: State, node: Node) -> float | None:
         return None
     if node.launch is not None and node.created_at >= sync_status.started_at:
         return None
-    patience = state.policy.silence_timeout + 3 * (check_in_interval(state) - CHECK_IN_SECONDS)
+    patience = silence_seconds(state, check_in_interval(state))
     until = max(sync_status.watching_since, node.created_at) + patience
     return until if until > state.now else None
 

@@ -173,7 +173,7 @@ def _why_closed(state: State, node: Node) -> str:
         return "serves only the requests that it was launched for"
     if state.metadata.value.paused:
         return "takes no new work while the fleet is down"
-    if node.recipe != state.setup.recipes.get(node.shape.size):
+    if state.setup.has_drifted(node):
         return "is of a size that has changed"
     return "is full"
 

@@ -17,6 +17,9 @@ BACKLOG_SECONDS = 0.02  # between looks at whether the backlog is done
 # At the cap a new request matters only if it is now its role's turn, which is looked into this often.
 TURN_SECONDS = 1.0
 TURN_ROLES_PER_SECOND = 200  # a look ranks every role that waits, so with more it is taken less often
+FEW_ROLES = 50
+RESTING_ROLES_PER_SECOND = 1000
+LONGEST_REST_SECONDS = 2.0
 
 
 def scale_up(state: State, due: Due) -> None:
@@ -35,10 +38,12 @@ def scale_up(state: State, due: Due) -> None:
     backoff.wake_at_next_change(state)
     if warm_nodes.keep_warm(state) or warm_pools.keep_warm(state):
         state.workqueue.touch(Topic.PLAN)  # waiting requests get a look at those nodes first
-    elif state.index.waiting:
-        _ask_for_a_plan(state)
-    else:
+    elif not state.index.waiting:
         _clear_problem(state)
+    elif (at := _rested_at(state)) > state.now:
+        state.workqueue.wake(Topic.PLAN, at)
+    else:
+        _ask_for_a_plan(state)
 
 
 def planned(state: State, event: Planned) -> None:
@@ -74,6 +79,18 @@ def _is_time_for_new_demand(state: State) -> bool:
     if at > state.now:
         state.workqueue.wake(Topic.DEMAND, at)
     return at <= state.now
+
+
+def _rested_at(state: State) -> float:
+    """Return when the next plan may be asked for.
+
+    A plan reads every role's terms. With many, plans that bring no node would otherwise take all the processor.
+    """
+    planning = state.planning.value
+    roles = len(state.index.waiting_in) + len(state.quotas) + len(state.reservations)
+    if roles <= FEW_ROLES or planning.launched_at >= planning.asked_at or planning.passed:
+        return state.now
+    return planning.asked_at + min(roles / RESTING_ROLES_PER_SECOND, LONGEST_REST_SECONDS)
 
 
 def _ask_for_a_plan(state: State) -> None:

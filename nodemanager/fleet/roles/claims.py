@@ -15,6 +15,8 @@ from nodemanager.planning.fair_share import Shares
 from nodemanager.planning.problem import Blocked, volume_scope
 from nodemanager.planning.usage import NOTHING, branches, levels
 
+REVIEW_LAUNCHES_SECONDS = 1.0
+
 
 def stake(state: State, blocked: Blocked) -> None:
     claim, usage = state.claims.get(blocked.scope), state.index.usage_of.get(blocked.scope, NOTHING)
@@ -85,6 +87,17 @@ def reconsider(state: State) -> None:
     state.workqueue.touch(Topic.PLAN)
 
 
+def review_launches(state: State) -> None:
+    """Have the unsent launches checked against new terms.
+
+    Each is checked anyway as it is sent, so a long queue of them is gone through once for many changes.
+    """
+    if len(state.index.unsettled) <= state.setup.work_per_step:
+        state.workqueue.touch(Topic.REVIEW_LAUNCHES)
+    else:
+        state.workqueue.wake(Topic.REVIEW_LAUNCHES, state.now + REVIEW_LAUNCHES_SECONDS)
+
+
 def reconsider_under(state: State, budgets: Collection[str]) -> None:
     """Drop the claims of the roles that these budgets cover. Other teams keep the room that is being made for them.
 
@@ -92,7 +105,7 @@ def reconsider_under(state: State, budgets: Collection[str]) -> None:
     """
     if any(levels(quota.guarantee) and is_covered(quota.role, budgets) for quota in state.quotas.values()):
         reconsider(state)
-        state.workqueue.touch(Topic.REVIEW_LAUNCHES)
+        review_launches(state)
         return
     for scope, claim in state.claims.copy().items():
         if is_covered(claim.blocked.job.needs.role, budgets):

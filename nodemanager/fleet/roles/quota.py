@@ -54,7 +54,8 @@ def set_quota(state: State, event: SetQuota) -> bool:
     message = f"Role {quota.role} now has {_listed('guarantee', quota.guarantee)} and {_listed('limit', quota.limit)}."
     state.record("quota.set", message, quota.role, principal=event.principal, warning=conflict is not None)
     claims.reconsider(state)
-    state.workqueue.touch(Topic.CAPS, Topic.REVIEW_LAUNCHES)
+    claims.review_launches(state)
+    state.workqueue.touch(Topic.CAPS)
     return old is None
 
 

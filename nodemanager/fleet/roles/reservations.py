@@ -68,7 +68,7 @@ def _look_again(state: State, reservation: Reservation) -> None:
     for node_id in state.index.nodes_of_role[reservation.role]:
         state.workqueue.touch_node(node_id)
     claims.reconsider(state)
-    state.workqueue.touch(Topic.REVIEW_LAUNCHES)
+    claims.review_launches(state)
 
 
 def _conflict(state: State, new: Reservation, old: Reservation | None, size: Size) -> str | None:

@@ -149,6 +149,12 @@ def leave_calls_under_way(fleet, node_to_stop):
     fleet.until(lambda: len(fleet.cloud.machines) > machines)
 
 
+def leave_a_batch_half_admitted(fleet):
+    jobs = tuple(job(f"batch-{number}", role="barred") for number in range(fleet.state.setup.work_per_step + 1))
+    for calls in ([events.Submit(jobs, "ann")], []):
+        fleet.daemon.engine.step(calls, fleet.now, fleet.daemon.clock)
+
+
 def record_of(fleet):
     stored = fleet.daemon.store
     return {
@@ -202,6 +208,7 @@ def main():
             begin_to_grow(fleet)
             use_disks(fleet)
             leave_calls_under_way(fleet, doomed)
+            leave_a_batch_half_admitted(fleet)
         folder.mkdir()
         shutil.copyfile(Path(state_dir, FILE_NAME), folder / FILE_NAME)
     digest = hashlib.sha256((folder / FILE_NAME).read_bytes()).hexdigest()
