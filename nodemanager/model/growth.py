@@ -1,6 +1,6 @@
 """Scratch volumes that are added to a running node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nodemanager.model.cloud import LAUNCH_TAG, CloudVolume
@@ -9,15 +9,18 @@ from nodemanager.model.volumes import Profile
 GROWTH_TAG = "nodemanager:growth"  # the id of the growth that a volume was made for
 
 
-def unclaimed_growth_volumes(volumes: Sequence[CloudVolume]) -> set[str]:
+def unclaimed_growth_volumes(volumes: Sequence[CloudVolume], own_instances: Container[str]) -> set[str]:
     """Return the ids of the unattached volumes that were made to grow scratch, unless they look rescued.
 
     A node is told of such a volume only once it would end with the instance. So one that is unattached is blank,
-    unless someone took it off. They would need the volumes that came with the launch too, which never come loose alone.
+    unless someone took it off. They would need the node's other volumes too, so it is kept while any of its launch is
+    attached outside the cluster, or while one that came with the launch is loose.
     """
-    loose = [volume for volume in volumes if volume.available and LAUNCH_TAG in volume.tags]
-    rescued = {volume.tags[LAUNCH_TAG] for volume in loose if GROWTH_TAG not in volume.tags}
-    return {volume.id for volume in loose if volume.tags[LAUNCH_TAG] not in rescued}
+    ours = [volume for volume in volumes if LAUNCH_TAG in volume.tags]
+    elsewhere = (volume for volume in ours if any(use.instance_id not in own_instances for use in volume.uses))
+    loose = (volume for volume in ours if volume.available and GROWTH_TAG not in volume.tags)
+    rescued = {volume.tags[LAUNCH_TAG] for volume in (*elsewhere, *loose)}
+    return {volume.id for volume in ours if volume.available and volume.tags[LAUNCH_TAG] not in rescued}
 
 
 @dataclass(frozen=True, slots=True)

@@ -265,7 +265,7 @@ class Teardown:
         running = {instance.tags.get(LAUNCH_TAG) for instance in self._instances}
         imported = {disk.spec.volume_id for disk in self.state.disks.values()}
         left = [each for each in self._volumes if each.tags.get(LAUNCH_TAG) not in running and each.id not in imported]
-        return unclaimed_growth_volumes(left)
+        return unclaimed_growth_volumes(left, self._seen)
 
     def _is_doomed_volume(self, volume: CloudVolume, ended_launches: set[str | None]) -> bool:
         """Without force, only a volume that was being added to a node which has now been stopped is deleted."""

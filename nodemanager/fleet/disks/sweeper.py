@@ -34,7 +34,7 @@ def sweep(state: State, due: Due) -> None:
 
 def listed(state: State, event: CallSucceeded, call: ListVolumes) -> None:
     last = state.sweep.value
-    unclaimed = unclaimed_growth_volumes(event.volumes)
+    unclaimed = unclaimed_growth_volumes(event.volumes, state.index.node_of_instance)
     loose = [each.id for each in event.volumes if each.available and _is_leak(state, each, each.id in unclaimed)]
     again = [volume_id for volume_id in loose if volume_id in last.loose]
     state.random.shuffle(again)  # so that some which can't be deleted don't shield the rest

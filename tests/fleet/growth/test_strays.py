@@ -7,7 +7,7 @@ import pytest
 from nodemanager.cli.down.without_daemon import Teardown
 from nodemanager.fleet.commands import AttachScratchVolume, DeleteVolume, DeleteWithInstance
 from nodemanager.fleet.events import Drain, Resume
-from nodemanager.model.cloud import LAUNCH_TAG, CloudVolume
+from nodemanager.model.cloud import LAUNCH_TAG, CloudVolume, VolumeUse
 from nodemanager.model.nodes import NodeState
 from tests.fleet.growth.scenario import Growing
 from tests.support.scenario import DENIED, refused
@@ -70,10 +70,13 @@ def test_it_is_kept_while_an_adopted_node_with_a_job_may_have_lost_it():
     assert world.is_running("b") and not world.sent(DeleteVolume)
 
 
-def test_it_is_kept_if_someone_has_taken_off_the_rest_of_its_nodes_scratch():
+@pytest.mark.parametrize("is_attached", [False, True], ids=["loose", "on a rescue machine"])
+def test_it_is_kept_if_someone_has_taken_off_the_rest_of_its_nodes_scratch(is_attached):
     world = cut_off_before(AttachScratchVolume)
     (machine,) = world.cloud.running.values()
-    world.cloud.loose_volumes["vol-rescued"] = CloudVolume("vol-rescued", 101, "gp2", machine.order.tags, True)
+    uses = (VolumeUse("i-rescue", settled=True),) * is_attached
+    rescued = CloudVolume("vol-rescued", 101, "gp2", machine.order.tags, not uses, uses=uses)
+    world.cloud.loose_volumes[rescued.id] = rescued
     drain_the_unknown_node(world)
     assert not world.sent(DeleteVolume)
     assert down(world).deleted == ()
