@@ -24,6 +24,7 @@ from nodemanager.planning.usage import branches
 
 _TABLES = (
     "requests",
+    "intake",
     "nodes",
     "logs",
     "outputs",

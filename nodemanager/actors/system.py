@@ -42,7 +42,7 @@ from nodemanager.model.journal import Entry
 from nodemanager.model.nodes import Node, NodeLog
 from nodemanager.model.quantities import format_seconds
 from nodemanager.model.quota import Quota, Reservation
-from nodemanager.model.requests import Request, RequestState
+from nodemanager.model.requests import Job, Request, RequestState
 from nodemanager.model.role_tree import Page, Selection
 from nodemanager.store.sqlite import SqliteStore
 
@@ -175,6 +175,10 @@ class RunningFleet:
 
     def request(self, request_id: str) -> Request | None:
         return self._read_model.request(request_id)
+
+    def accepted_job(self, request_id: str) -> Job | None:
+        jobs = (job for part in self._read_model.table("intake").values() for job in part.jobs)
+        return next((job for job in jobs if job.id == request_id), None)
 
     def cost_of(self, request: Request) -> float | None:
         return self._read_model.cost_of(request, self.now())

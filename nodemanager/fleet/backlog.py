@@ -1,9 +1,17 @@
 """Work that is too much for one step. It is done a part at a time, so that callers are answered in between."""
 
+import math
+
 from nodemanager.fleet.nodes import cloud_sync
 from nodemanager.fleet.provisioning import plan_commit
 from nodemanager.fleet.requests import intake, matching
 from nodemanager.fleet.state.state import State
+
+
+def note_start(state: State) -> None:
+    since = min(state.backlog_since.value, state.now) if state.has_backlog else math.inf
+    if since != state.backlog_since.value:
+        state.backlog_since.set(since)
 
 
 def work_on(state: State) -> None:
@@ -15,5 +23,7 @@ def work_on(state: State) -> None:
     elif state.intake:
         intake.admit_a_part(state)
         matching.put_off(state)  # a batch is placed as a whole
+        if state.is_backlog_overdue:
+            matching.carry_on(state)
     else:
         matching.carry_on(state)

@@ -97,6 +97,7 @@ class Engine:
         if not events and self.state.has_backlog:  # so that no caller's answer waits for it
             backlog.work_on(self.state)
         reconcile.decide(self.state, now)
+        backlog.note_start(self.state)
         for number, event in enumerate(events):
             if isinstance(event, Query):  # only now do the indexes that it reads agree with the tables
                 answers[number] = self._answer(event, now)

@@ -2,7 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
+from nodemanager.fleet.requests import intake
 from nodemanager.model.quantities import GIB
+from tests.support.waiting import wait_for
 
 
 def batch(*ids, **fields):
@@ -45,6 +47,25 @@ def test_a_batch_is_all_or_nothing(api):
     too_large = {"requests": [{"id": "c", "cores": 1}, {"id": "d", "cores": 50_000}]}
     assert api("POST", "/v1/requests", too_large).status_code == 422
     assert api.ids("requests") == ["a", "b"]
+
+
+def test_a_large_batch_is_answered_with_all_of_its_requests(api):
+    ids = [f"job-{number}" for number in range(130)]
+    with ThreadPoolExecutor(2) as pool:
+        replies = list(pool.map(lambda _: api("POST", "/v1/requests", batch(*ids, exclusive=True)), range(2)))
+    assert sorted(reply.status_code for reply in replies) == [200, 201]
+    for reply in replies:
+        assert ([each["id"] for each in reply.json()["requests"]], reply.json()["next"]) == (ids, None)
+
+
+def test_a_release_that_overtakes_its_batch_is_to_be_sent_again(api, running, monkeypatch):
+    with ThreadPoolExecutor(1) as pool:
+        with monkeypatch.context() as patch:
+            patch.setattr(intake, "admit_a_part", lambda state: None)
+            reply = pool.submit(api, "POST", "/v1/requests", batch(*(f"job-{n}" for n in range(60)), exclusive=True))
+            wait_for(lambda: api("DELETE", "/v1/requests/job-59").status_code == 503, "the batch to be stored")
+        assert reply.result().status_code == 201
+    assert api("DELETE", "/v1/requests/job-59").json()["state"] == "ended"
 
 
 def test_extending_sets_or_adds_and_loses_nothing(api):

@@ -135,6 +135,30 @@ def test_many_rooms_that_come_free_together_go_to_the_oldest_and_no_node_stops()
     assert bound == [f"new-{number}" for number in range(12)] and len(fleet.cloud.machines) == 12
 
 
+@pytest.mark.parametrize("newcomers", [1, 12])
+def test_newcomers_do_not_take_the_rooms_that_are_yet_to_be_offered(newcomers):
+    fleet = fleet_with(sizes=[SMALL], nodes=12)
+    fleet.serve_all([f"old-{number}" for number in range(12)], cores=2)
+    fleet.submit_all(batch(12, "waiting", cores=2))
+    fleet.run(20)
+    step(fleet, *(Release(f"old-{number}") for number in range(12)))
+    fleet.submit_all(batch(newcomers, "new", cores=2, scratch=1))
+    fleet.run(1)
+    assert {request.id[:3] for request in fleet.state.requests.values() if request.state == "waiting"} == {"new"}
+    assert all(fleet.request(f"waiting-{number}").node for number in range(12))
+
+
+def test_a_stream_of_batches_keeps_no_one_else_from_a_plan_for_long():
+    fleet = fleet_with()
+    engine, commands = fleet.daemon.engine, []
+    step(fleet, Submit(batch(20, "first", role="flood")), Submit((job("a", role="lab"),)))
+    for second in range(7):
+        for events in ([Submit(batch(10, f"at-{second}", role="flood"))], []):
+            commands += engine.step(events, fleet.now + second, fleet.daemon.clock).commands
+    (problem,) = (command.problem for command in commands if isinstance(command, MakePlan))
+    assert fleet.state.intake and "a" in {each.id for each in problem.jobs}
+
+
 def test_a_limit_that_is_set_while_a_plan_is_being_stored_binds_the_rest_of_it():
     fleet = fleet_with()
     fleet.submit_all(batch(12, exclusive=True, role="lab"))

@@ -6,7 +6,7 @@ import pytest
 
 from nodemanager.fleet.commands import StartInstances
 from nodemanager.fleet.engine import StoreError
-from nodemanager.fleet.state.rows import Growth, GrowthPart
+from nodemanager.fleet.state.rows import BatchPart, Growth, GrowthPart
 from nodemanager.fleet.state.state import STORED_TABLES
 from nodemanager.model.budgets import Budget, BudgetState, Period
 from nodemanager.model.disks import Attachment, AttachmentState, Disk, Import
@@ -17,7 +17,7 @@ from nodemanager.simulation.daemon import Delivery
 from nodemanager.store import sqlite
 from nodemanager.store.schema import VERSION
 from nodemanager.store.sqlite import SqliteStore
-from tests.support.scenario import Scenario
+from tests.support.scenario import Scenario, job
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,7 @@ def lived_in():
         "growths": {"growth-1": Growth("growth-1", "node-1", (part,), shape, 4.0)},
         "measurements": {"m4.large ami-1": Measurement(3.0, 2**32)},
         "outputs": {"b": "\x00\x1b[1mé\n"},
+        "intake": {"1": BatchPart("1", (job("d", disks=("ref",)),), "ann")},
         "weights": {"eng": 2.5},
         "budgets": {"%": Budget("%", 12.5, Period.DAY, ((86400.0, BudgetState.WARNING),))},
         "quotas": {"eng": Quota("eng", Amounts(cores=8), Amounts(nodes=0, price=1.5))},

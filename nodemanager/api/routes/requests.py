@@ -111,6 +111,8 @@ def extend_request(context: Context) -> Response | Unconfirmed:
 
 def release_request(context: Context) -> Response:
     """End a request and free its room. Repeating this changes nothing."""
+    if (job := context.fleet.accepted_job(context.path["id"])) and context.caller.may_use(job.needs.role):
+        raise RefusedError(Refusal.UNAVAILABLE, f"request {job.id} is still being admitted; try again shortly")
     request = find_request(context, context.path["id"])
     context.fleet.call(Release(request.id, context.caller.name, serial_meant(context, request)))
     return get_request(context)

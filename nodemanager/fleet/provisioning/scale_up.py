@@ -32,7 +32,7 @@ def scale_up(state: State, due: Due) -> None:
             replace(planning, wanted=Topic.PLAN if Topic.PLAN in due.topics else planning.wanted or Topic.DEMAND)
         )
         return
-    if state.has_backlog:  # requests may yet be admitted, or be placed on the nodes that there are
+    if state.has_backlog and not state.is_backlog_overdue:  # requests may yet be admitted, or find room
         state.workqueue.wake(Topic.PLAN if Topic.PLAN in due.topics else Topic.DEMAND, state.now + BACKLOG_SECONDS)
         return
     backoff.wake_at_next_change(state)

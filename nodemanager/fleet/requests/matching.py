@@ -34,7 +34,7 @@ def place(state: State, due: Due) -> None:
     elif Topic.BACKLOG in due.topics and (state.unmatched_groups or state.unmatched_rooms):
         _put_off(state, groups, grown)
         _match_a_part(state)
-    elif len(groups) > most or len(grown) > most:
+    elif len(groups) > most or len(grown) > most or state.unmatched_rooms:  # a newcomer must not take those rooms
         _put_off(state, groups, grown)
     elif groups or grown:
         _put_off(state, *_match(state, groups, grown))
@@ -58,10 +58,10 @@ def _put_off(state: State, groups: _Groups, grown: Iterable[str]) -> None:
 
 
 def _match_a_part(state: State) -> None:
-    """Match the first of the groups that were put off, or else of the rooms. What is unfinished keeps its place."""
+    """Match the first of the rooms that were put off, or else of the groups. What is unfinished keeps its place."""
     most = state.setup.work_per_step
-    groups = {needs: state.unmatched_groups[needs] for needs in islice(state.unmatched_groups, most)}
-    grown = [] if groups else list(islice(state.unmatched_rooms, most))
+    grown = list(islice(state.unmatched_rooms, most))
+    groups = {needs: state.unmatched_groups[needs] for needs in islice(state.unmatched_groups, 0 if grown else most)}
     still_waiting = {needs: passed_over for needs, passed_over in groups.items() if needs in state.index.waiting}
     groups_left, rooms_left = _match(state, still_waiting, grown)
     for needs in groups:

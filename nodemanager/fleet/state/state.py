@@ -1,5 +1,6 @@
 """The core's state: its tables, their indexes and the work queue. It makes no decisions."""
 
+import math
 from collections.abc import Iterable
 from random import Random
 from typing import Any
@@ -70,6 +71,7 @@ STORED_TABLES: dict[str, type] = {
     "intake": BatchPart,
 }
 _STORED_AS = {"metadata": "register"}  # by attribute, where that is not the name on disk
+BACKLOG_PATIENCE_SECONDS = 5.0
 
 
 class State:
@@ -113,6 +115,7 @@ class State:
         self.stalls: Table[str, tuple[Stall, float]] = Table()  # by pending job: how it is stuck, and since when
         self.sweep = Cell(Sweep())
         self.listing = Cell(Listing())
+        self.backlog_since = Cell(math.inf)
         self.proven_at = Cell(0.0)  # when a node last booted well
         self.token_buckets: Table[str, TokenBucket] = Table()
         self.waiting_reasons: Table[Needs, str] = Table()
@@ -170,6 +173,11 @@ class State:
         """Whether there is work that was too much for one step, and has been left to later ones."""
         is_unmatched = self.unmatched_groups or self.unmatched_rooms
         return bool(is_unmatched or self.intake or self.planning.value.commit or self.listing.value.instances)
+
+    @property
+    def is_backlog_overdue(self) -> bool:
+        """Whether it has lasted so long that placing and planning no longer wait for its end."""
+        return self.now >= self.backlog_since.value + BACKLOG_PATIENCE_SECONDS
 
     def save_node(self, node: Node) -> Node:
         """Save a change that leaves the node in its state; `transitions.move_node` makes the others."""

@@ -14,7 +14,7 @@ from nodemanager.model.disks import Attachment, Disk, Import
 from nodemanager.model.journal import Entry
 from nodemanager.model.nodes import Node, NodeLog
 from nodemanager.model.quota import Quota, Reservation
-from nodemanager.model.requests import Request, RequestState
+from nodemanager.model.requests import Job, Request, RequestState
 from nodemanager.model.role_tree import Page, Selection
 from nodemanager.planning.usage import Usage
 
@@ -114,6 +114,9 @@ class Fleet(Protocol):
 
     def request(self, request_id: str) -> Request | None:
         """Return the request, with the reason that users should see."""
+
+    def accepted_job(self, request_id: str) -> Job | None:
+        """Find a job of a large batch that is stored, and is yet to become a request."""
 
     def cost_of(self, request: Request) -> float | None:
         """Return the dollars that the request has cost so far, if that is known."""

@@ -31,7 +31,7 @@ BUGS = [
     ),
     Bug(
         "a query is answered before the indexes are brought up to date",
-        engine.Engine.step,
+        engine.Engine._decide,
         right="None if isinstance(event, Query) else self._apply(event, now)",
         wrong="self._apply(event, now)",
         finding="KeyError",

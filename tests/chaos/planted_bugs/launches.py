@@ -53,7 +53,7 @@ BUGS = [
         right="key.gib, key.volume_type",
         wrong="0, key.volume_type",
         finding="is starved by requests that can't",
-        seed=27,
+        seed=175,
         phase="siege",
     ),
     Bug(
@@ -71,7 +71,7 @@ BUGS = [
         right="size_failed(state, launch, how)",
         wrong="pass",
         finding="nodes are wasted without end",
-        seed=14,
+        seed=27,
         phase="siege",
     ),
 ]

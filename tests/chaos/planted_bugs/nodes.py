@@ -18,7 +18,7 @@ BUGS = [
         right=") - placed",
         wrong=")",
         finding="room is held twice",
-        seed=5,
+        seed=0,
     ),
     Bug(
         "the first report's memory is not checked",
@@ -26,7 +26,7 @@ BUGS = [
         right="report.ram_bytes is not None and",
         wrong="False and",
         finding="lacks the ram_bytes promised",
-        seed=55,
+        seed=80,
     ),
     Bug(
         "a failed terminate is not tried again",

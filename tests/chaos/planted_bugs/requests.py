@@ -28,7 +28,7 @@ BUGS = [
         right="time_limit, left, *login,",
         wrong="time_limit, None, *login,",
         finding="bills on, though the daemon is gone",
-        seed=75,
+        seed=10,
         phase="absence",
     ),
     Bug(

@@ -1,6 +1,6 @@
 """Bugs in caps, quota and fair shares."""
 
-from nodemanager.fleet.nodes import scale_down
+from nodemanager.fleet.nodes import above_caps
 from nodemanager.fleet.roles import rebalance, victims
 from nodemanager.planning import fair_share, headroom, usage
 from tests.chaos.planted_bugs.bug import Bug
@@ -40,11 +40,11 @@ BUGS = [
     ),
     Bug(
         "a forced limit kills jobs",
-        scale_down._drain_excess,
+        above_caps._drain_excess,
         right="_drain_for_cap(",
         wrong="lifecycle.evict(state, node, 'it must go'); _drain_for_cap(",
         finding="was ended while it ran",
-        seed=40,
+        seed=2,
     ),
     Bug(
         "weights are ignored",
@@ -52,7 +52,7 @@ BUGS = [
         right="self.terms.weights.get(branch, DEFAULT_WEIGHT)",
         wrong="DEFAULT_WEIGHT",
         finding="the split is unfair",
-        seed=40,
+        seed=45,
         phase="contest",
     ),
     Bug(
@@ -79,6 +79,6 @@ BUGS = [
         right="is_starving and swaps.has_more(node)",
         wrong="False",
         finding="is starved",
-        seed=143,
+        seed=22,
     ),
 ]
