@@ -11,9 +11,9 @@ from tests.chaos.run import run_seed
 SEEDS_PER_TEST = 20
 
 
-def check(seeds, **options):
+def check(seeds):
     for seed in seeds:
-        outcome = run_seed(seed, **options)
+        outcome = run_seed(seed)
         assert outcome.failure is None, outcome.report()
 
 
@@ -40,20 +40,6 @@ def test_every_kind_of_event_is_sent(monkeypatch):
 @pytest.mark.parametrize("first", range(0, 300, SEEDS_PER_TEST))
 def test_the_promises_hold_for_more(first):
     check(range(first, first + SEEDS_PER_TEST))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "seeds",
-    [
-        pytest.param((1458, 3283), id="a delayed launch is not yet listed"),
-        pytest.param((2365,), id="a role's last node ends while a plan is made"),
-        pytest.param((1025, 3263), id="the cheapest size is backed off and lacks its disk"),
-        pytest.param((638,), id="a partition's warm node is dearer than a new one would be"),
-    ],
-)
-def test_the_promises_hold_in_rare_stories(seeds):
-    check(seeds, may_exec=False, may_budget=False)
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from nodemanager.model.settings import Caps, DaemonSettings, Packing
 from nodemanager.model.sizes import Size
 from nodemanager.planning.planner import make_plan, plan_from_empty
 from nodemanager.planning.problem import Problem
+from nodemanager.planning.restrictions import Restriction, Scope
 from nodemanager.planning.usage import Usage, cap_passed
 from tests.support.scenario import job
 from tests.support.sizes import SIZES
@@ -103,3 +104,10 @@ def test_spot_gpus_and_arch_go_only_to_those_who_ask():
 def test_from_empty_min_nodes_are_launched_and_used_first():
     small, *_ = sizes = family("m", 0.05)
     assert sizes_planned([job("a", 4)], [small, replace(sizes[1], min_nodes=1)]) == ["m.16"]
+
+
+def test_a_back_off_on_a_size_that_lacks_its_disk_does_not_keep_out_dearer_sizes():
+    cheap, dear = replace(SIZES[0], disks=("not-imported",)), replace(SIZES[2], instance_price=5.0)
+    backed_off = Restriction(Scope(frozenset({cheap.id})), 1, "it has failed", 0.0, passing=True)
+    plan = make_plan(Problem((job("a"),), (cheap, dear), Caps(), restrictions=(backed_off,)))
+    assert [node.shape.size for node in plan.nodes] == [dear.id]

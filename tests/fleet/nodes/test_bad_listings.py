@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from nodemanager.fleet.commands import FindInstance, ListInstances, TerminateInstances
+from nodemanager.fleet.commands import FindInstance, ListInstances, StartInstances, TerminateInstances
 from nodemanager.model.cloud import CloudError, Failure, InstanceState
 from nodemanager.simulation.daemon import Delivery
 from tests.support.scenario import DENIED, SERVER_ERROR, THROTTLED, Scenario, code_of, refused
@@ -101,3 +101,17 @@ def test_status_shows_a_stale_listing_until_one_succeeds():
     world.meddle(ListInstances)
     world.run(11)
     assert not world.status.problems
+
+
+def test_a_node_whose_launch_was_long_delayed_is_not_written_off_before_it_is_listed():
+    world = Scenario(orphan_timeout=200, boot_timeout=300)
+    world.meddle(StartInstances, then=refused(THROTTLED))
+    world.submit("a")
+    world.run(600)  # past the time at which a node that had started at once would stop itself
+    world.cloud.conditions.listing_delay = lambda: 200.0
+    world.meddle(StartInstances)
+    world.until(lambda: world.node_of("a").instance_id)
+    world.restart()
+    assert world.node_of("a").orphaned_at
+    world.run(400)
+    assert_untouched(world, ["a"])

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from nodemanager.fleet.commands import MakePlan
 from nodemanager.fleet.events import (
     SetWeights,
     ViewRoles,
@@ -11,6 +12,7 @@ from nodemanager.fleet.events import (
 from nodemanager.fleet.provisioning import queue, scale_up
 from nodemanager.fleet.roles import rebalance
 from nodemanager.model.settings import Caps
+from nodemanager.simulation.daemon import Delivery
 from tests.fleet.roles.scenario import Teams
 from tests.support.scenario import job
 from tests.support.sizes import BIG, SMALL
@@ -212,3 +214,14 @@ def test_with_many_roles_at_the_cap_turns_are_looked_into_less_often_and_a_newco
         asked_at.add(fleet.state.planning.value.asked_at)
     assert {round(later - earlier) for earlier, later in pairwise(sorted(asked_at)[1:])} == {4}
     fleet.until_ready(*fleet.ask("e", 1), seconds=1200)
+
+
+def test_a_role_whose_last_node_ends_while_a_plan_is_made_is_planned_for_again():
+    fleet = Teams(sizes=(SMALL, BIG))
+    fleet.quota("lab", limit={"nodes": 1})
+    fleet.serve("small", role="lab")
+    fleet.release("small")
+    fleet.meddle(MakePlan, Delivery(back=200))
+    fleet.submit("large", 8, role="lab")
+    fleet.until(lambda: not fleet.held, 199)
+    fleet.until_ready("large", seconds=300)

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from nodemanager.fleet.events import Drain, SetQuota
+from nodemanager.fleet.events import Drain, Repriced, SetQuota
+from nodemanager.fleet.provisioning.planner_input import problem_for
 from nodemanager.model.quantities import GIB
 from nodemanager.model.quota import Amounts, Quota
 from nodemanager.model.settings import Caps, Pool
+from nodemanager.planning.usage import FLEET
 from tests.fleet.schedulers.test_members import REFUSED, only_node, warnings
 from tests.support.fake_scheduler import with_scheduler
 from tests.support.sizes import BIG, SMALL
@@ -149,3 +151,13 @@ def test_nothing_is_launched_for_a_job_that_is_too_wide_beside_another_partition
     world.run(60)
     assert len(world.cloud.machines) == 1
     assert "beside those that are kept warm" in world.reason("slurm/1")
+
+
+def test_a_warm_node_counts_at_its_own_price_after_prices_have_fallen():
+    world, _ = warm()
+    world.until(lambda: world.running_sizes)
+    (node,) = world.state.nodes.values()
+    world.daemon.tell(Repriced({size.id: size.instance_price / 2 for size in world.state.setup.sizes}))
+    world.run(1)
+    assert world.state.setup.warm_shapes["batch"][0].price < world.state.nodes[node.id].shape.price
+    assert problem_for(world.state).held[FLEET] == world.state.index.usage
