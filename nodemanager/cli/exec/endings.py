@@ -78,9 +78,11 @@ def request_ending(request: Json, *, wants_files: bool) -> Ending:
     return Ending(kind, cause="" if kind is Kind.OUT_OF_TIME else request["reason"])
 
 
-def what_happened(ending: Ending) -> str:
-    """Return the words that follow a job's name."""
+def what_happened(ending: Ending, when: str = "") -> str:
+    """Return the words that follow a job's name. `when` is such as " after 2m"."""
     status = ending.command_status
+    if ending.kind is Kind.KEPT:
+        return "has results still to fetch" if status is None else f"exited with {status}{when}, but is not fetched"
     return {
         Kind.EXITED: f"exited with {status}",
         Kind.OUT_OF_MEMORY: "ran out of memory",
@@ -89,10 +91,9 @@ def what_happened(ending: Ending) -> str:
         Kind.LOST: "lost its node",
         Kind.LAPSED: "never began",
         Kind.FAILED: "failed",
-        Kind.KEPT: "has results still to fetch" if status is None else f"exited with {status}, but is not fetched",
         Kind.LEFT: "is left running",
         Kind.STOPPED: "was stopped",
-    }[ending.kind]
+    }[ending.kind] + when
 
 
 def advice(ending: Ending, request: Json) -> str:
@@ -123,7 +124,7 @@ def last_line(ending: Ending, request: Json, seconds: float | None) -> str:
     so_far = "" if request["state"] == "ended" else " so far"
     cost = "not known" if request.get("cost") is None else dollars(request["cost"])
     peaks = "; ".join(_peak(request, word, field) for word, field in (("scratch", "scratch"), ("memory", "ram")))
-    return f"{what_happened(ending)}{time}. Cost {cost}{so_far}; {peaks}."
+    return f"{what_happened(ending, time)}. Cost {cost}{so_far}; {peaks}."
 
 
 def _peak(request: Json, word: str, field: str) -> str:

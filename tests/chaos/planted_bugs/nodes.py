@@ -42,7 +42,7 @@ BUGS = [
         right="if None in limits:",
         wrong="if True:",
         finding="bills on, though the daemon is gone",
-        seed=26,
+        seed=35,
         phase="absence",
     ),
 ]

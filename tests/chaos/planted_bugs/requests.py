@@ -19,7 +19,7 @@ BUGS = [
         right="left = time_limit if",
         wrong="left = (time_limit or 0) if",
         finding="stopped itself under",
-        seed=14,
+        seed=26,
         phase="absence",
     ),
     Bug(
