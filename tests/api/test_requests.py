@@ -61,7 +61,7 @@ def test_a_large_batch_is_answered_with_all_of_its_requests(api):
 def test_a_release_that_overtakes_its_batch_is_to_be_sent_again(api, running, monkeypatch):
     with ThreadPoolExecutor(1) as pool:
         with monkeypatch.context() as patch:
-            patch.setattr(intake, "admit_a_part", lambda state: None)
+            patch.setattr(intake, "admit_a_part", lambda state: 1)
             reply = pool.submit(api, "POST", "/v1/requests", batch(*(f"job-{n}" for n in range(60)), exclusive=True))
             wait_for(lambda: api("DELETE", "/v1/requests/job-59").status_code == 503, "the batch to be stored")
         assert reply.result().status_code == 201

@@ -159,6 +159,19 @@ def test_a_stream_of_batches_keeps_no_one_else_from_a_plan_for_long():
     assert fleet.state.intake and "a" in {each.id for each in problem.jobs}
 
 
+def test_a_batch_does_not_wait_for_a_plan_to_be_stored_nor_the_plan_for_ever():
+    fleet = fleet_with()
+    fleet.submit_all(batch(12, exclusive=True))
+    fleet.until(lambda: len(fleet.state.nodes) == 2)
+    step(fleet, Submit(batch(12 * WORK, "new")))
+    for _ in range(4):
+        step(fleet)
+    assert (len(fleet.state.intake), len(fleet.state.nodes)) == (8, 2)
+    for _ in range(8):
+        fleet.daemon.engine.step([], fleet.now + 6, fleet.daemon.clock)
+    assert (len(fleet.state.intake), len(fleet.state.nodes)) == (0, 4)
+
+
 def test_a_limit_that_is_set_while_a_plan_is_being_stored_binds_the_rest_of_it():
     fleet = fleet_with()
     fleet.submit_all(batch(12, exclusive=True, role="lab"))

@@ -22,10 +22,12 @@ def accept(state: State, jobs: Sequence[Job], principal: str | None) -> None:
         state.intake.put(part.id, part)
 
 
-def admit_a_part(state: State) -> None:
+def admit_a_part(state: State) -> int:
+    """Admit the oldest part, and return its number."""
     part = state.intake[min(state.intake)]
     state.intake.drop(part.id)
     _admit(state, part.jobs, part.principal)
+    return int(part.id)
 
 
 def last_part_with(state: State, jobs: Iterable[Job]) -> str | None:
